@@ -1,0 +1,51 @@
+"""The workloads, and how a result is timed and written down."""
+
+import math
+import platform
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+
+from bnclib.protocols import ARCHITECTURES, Settings, settings
+from bnclib.training.machine import device_name
+
+NAMES = {"mlp": "MLP", "transformer": "Transformer", "lstm": "LSTM", "rnn": "RNN"}
+
+
+def dense_workloads(K: int = 97) -> dict[str, Settings]:
+    dense = {NAMES[name]: settings("dense", name, K, 1) for name in ARCHITECTURES}
+    return {"MLP": dense["MLP"], "MLP-512": settings("fig2", "mlp", K, 1)} | dense
+
+
+def low_rank_workloads() -> dict[str, Settings]:
+    return {
+        f"{label} {NAMES[name]}": settings(protocol, name, 97, 1, lambda_reg=strength)
+        for label, protocol, strength in (("S1", "fig_s1", 0.5), ("S2", "fig_s2", None))
+        for name in ARCHITECTURES
+    }
+
+
+def fastest(contenders: dict[str, Callable[[], object]], rounds: int, calls: int = 3) -> dict[str, float]:
+    """Each one's shortest call in ms. They take turns, so that a slow spell of the machine falls on all alike."""
+    best = dict.fromkeys(contenders, math.inf)
+    for _ in range(rounds):
+        for name, contender in contenders.items():
+            for _ in range(calls):
+                began = time.perf_counter()
+                contender()
+                best[name] = min(best[name], 1000 * (time.perf_counter() - began))
+    return best
+
+
+def table(header: list[str], rows: list[list[str]]) -> str:
+    lines = [header, ["---", *["---:"] * (len(header) - 1)], *rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def report(text: str, device: str, output: Path | None) -> None:
+    text += f"\n\nMeasured on: {device_name(device)}, PyTorch {torch.__version__}, Python {platform.python_version()}.\n"
+    print(text)
+    if output:
+        output.write_text(text, encoding="utf-8")

@@ -1,0 +1,3 @@
+from bnclib.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,133 @@
+"""The `bnc` command: its arguments and its exit status."""
+
+import argparse
+import importlib
+import io
+import math
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from bnclib import __version__
+from bnclib.errors import BncError, InputError
+from bnclib.files import PAPER_DATA
+
+FIGURES = ["fig1", "fig2", "fig_s1", "fig_s2", "fig_s3", "fig_s4"]
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See {self.prog} --help.")
+
+
+def _at_least(low: float, kind: Callable[[str], float]) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not low <= kind(text) < math.inf:
+            raise argparse.ArgumentTypeError(f"must be at least {low:g}, not {text}")
+        return kind(text)
+
+    return number
+
+
+def _minutes(text: str) -> int:
+    """Minutes, or Slurm's [days-]hours:minutes:seconds."""
+    days, _, clock = text.rpartition("-")
+    if ":" not in text:
+        return int(text)
+    hours, minutes, seconds = map(int, clock.split(":"))
+    return (24 * int(days or 0) + hours) * 60 + minutes + math.ceil(seconds / 60)
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+def parser() -> argparse.ArgumentParser:
+    top = _Parser(prog="bnc", description="Reproduce 'Beyond Neural Collapse', and measure your own networks.")
+    top.add_argument("--version", action="version", version=f"bnclib {__version__}")
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, data: bool = False, json: bool = False) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        if data:
+            what = "a runs folder, a metrics table or a folder of tables" if name == "plot" else "a runs folder"
+            sub.add_argument("--data", type=_path, default=PAPER_DATA, metavar="DIR", help=f"{what} (default: bundled)")
+        if json:
+            sub.add_argument("--json", action="store_true", help="print JSON")
+        return sub
+
+    add = command("book", "execute every notebook and build the site", data=True).add_argument
+    add("--output", type=_path, metavar="DIR", help="where the site goes (default: book/_build/html)")
+
+    train = command("train", "train the runs that a runs folder lacks")
+    add = train.add_mutually_exclusive_group(required=True).add_argument
+    add("--config", type=_path, metavar="FILE", help="a parameter file, or the name of a bundled one, such as fig2")
+    add("--all", action="store_true", help="every run of the paper's protocols in the book, the most needed first")
+    add = train.add_argument
+    add("--output", type=_path, default=Path("runs"), metavar="DIR", help="the runs folder (default: runs)")
+    add("--set", action="extend", nargs="+", default=[], metavar="KEY=VALUE", help="change a parameter; repeatable")
+    add("--jobs", type=_at_least(1, int), metavar="N", help="runs, or batches on a GPU, at once (default: all cores)")
+    add("--dry-run", action="store_true", help="list the runs to do, with a time estimate measured here")
+    add("--max-minutes", type=_at_least(0, float), metavar="M", help="stop at a checkpoint after this long")
+    add("--slurm", action="store_true", help="submit the runs to Slurm as job arrays")
+    add("--partition", help="the Slurm partition")
+    add("--time", type=_at_least(1, _minutes), help="a Slurm job's limit, in minutes or as H:MM:SS (default: 240)")
+    add("--gpus", type=int, choices=[0, 1], help="GPUs for each Slurm job (default: 1 if device is cuda)")
+
+    command("status", "count the complete, running, failed and missing runs of each figure", data=True, json=True)
+
+    add = command("validate", "check the runs' settings, tables and hashes", data=True, json=True).add_argument
+    add("--figure", choices=[*FIGURES, "all"], default="all", help="check only this figure's runs")
+
+    add = command("aggregate", "write a figure's means and deviations over seeds as a CSV table").add_argument
+    add("--figure", choices=FIGURES, required=True)
+    add("--runs-root", type=_path, default=PAPER_DATA, metavar="DIR", help="a runs folder, or plain metrics tables")
+    add("--output", type=_path, required=True, metavar="FILE")
+
+    add = command("plot", "draw figures as PNG, PDF and SVG, with their data as CSV", data=True).add_argument
+    add("--figure", choices=[*FIGURES, "all"], required=True)
+    add("--output", type=_path, metavar="STEM|DIR", help="a stem for one figure, a folder for all (default: figures)")
+
+    command("audit", "give a computed verdict on each claim", data=True, json=True)
+
+    add = command("import", "merge runs that were made elsewhere into a runs folder").add_argument
+    add("runs", type=_path, metavar="RUNS", help="the runs folder to take them from")
+    add("--into", type=_path, required=True, metavar="DIR")
+    add("--compact", action="store_true", help="gzip the tables, and take only the weights that the book bundles")
+
+    add = command("measure", "say whether a matrix is a ring, a simplex or neither", json=True).add_argument
+    add("file", type=_path, metavar="FILE", help="CSV, TSV, .npy, .npz, .safetensors or a .pt state dict")
+    add("--key", metavar="NAME", help="which tensor, if the file holds several")
+    add("--modulus", type=_at_least(3, int), metavar="K", help="the number of classes; it settles which axis they are")
+    add("--plot", type=_path, metavar="STEM", help="also draw STEM.png, .pdf and .svg")
+    add("--features", type=_path, metavar="FILE", help="examples × width, for NC1 to NC4; FILE is then the classifier")
+    add("--labels", type=_path, metavar="FILE", help="the class of each example")
+    add("--embedding", type=_path, metavar="FILE", help="an embedding to align with FILE, the classifier")
+    add("--embedding-key", metavar="NAME", help="which tensor is the embedding; in FILE, unless --embedding is given")
+    for axis, what in (("header", "row holds column names"), ("index", "column holds row names")):
+        add(f"--{axis}", action=argparse.BooleanOptionalAction, help=f"whether a text file's first {what}")
+
+    add = command("init", "write editable copies of the notebooks and parameter files").add_argument
+    add("folder", type=_path, metavar="DIR")
+    return top
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # λ and × must not crash a terminal that lacks them
+    try:
+        args = parser().parse_args(arguments)
+        module = {"import": "merge"}.get(args.command, args.command)
+        return importlib.import_module(f"bnclib.commands.{module}").run(args)
+    except BncError as error:
+        print(f"bnc: {error}", file=sys.stderr)
+        return error.exit_status
+    except BrokenPipeError:
+        return 1
+    except OSError as error:
+        print(f"bnc: {error.filename or 'a file'}: {error.strerror or error}.", file=sys.stderr)
+        return 2 if isinstance(error, FileNotFoundError | FileExistsError | IsADirectoryError | NotADirectoryError) else 1
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,49 @@
+"""Where the bundled files are, and how any file is read and written."""
+
+import codecs
+import os
+from pathlib import Path
+
+from bnclib.errors import InputError
+
+PACKAGE = Path(__file__).resolve().parent
+# A wheel carries the book and the data inside the package; in a checkout they stand beside it.
+INSTALLED = (PACKAGE / "_bundle").is_dir()
+PROJECT = PACKAGE / "_bundle" if INSTALLED else PACKAGE.parent
+PAPER_DATA = PROJECT / "paper_data"
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Replace `path` whole or not at all, even if the power or the disk space runs out."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def decode(content: bytes) -> str:
+    """Text as editors and spreadsheets save it, whatever the locale, with Unix line ends."""
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        text = content.decode("utf-16", errors="replace")
+    elif b"\0" in content[:2]:
+        text = content.decode("utf-16-le" if content[0] else "utf-16-be", errors="replace")
+    else:
+        try:
+            text = content.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            text = content.decode("cp1252", errors="replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def require_file(path: Path, megabytes: int) -> None:
+    """Refuse a file that is missing or over the limit, before reading any of it."""
+    if not path.is_file():
+        raise InputError(f"{path}: {'is a folder, not a file' if path.is_dir() else 'no such file'}.")
+    if path.stat().st_size > megabytes * 10**6:
+        raise InputError(f"{path}: larger than the limit of {megabytes:,} MB for this kind of file.")

@@ -1,0 +1,129 @@
+"""From parameters to the runs that they ask for, and where each one lives in a runs folder."""
+
+import math
+import re
+from collections.abc import Mapping
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from bnclib.errors import InputError, suggest
+from bnclib.parameters import MAX_K, SETTINGS
+from bnclib.protocols import ARCHITECTURES, PROTOCOLS, Settings, book_grid, departure, settings
+from bnclib.variations.tasks import TASKS, is_prime
+
+MAX_RUNS = 10_000
+Grid = dict[str, Settings]  # by the run's path inside a runs folder
+
+
+def _label(value: Any) -> str:
+    if isinstance(value, tuple):
+        return "-".join(map(_label, value))
+    return re.sub(r"[^\w.+-]", "_", str(value).lower().removesuffix(".0"), flags=re.ASCII)
+
+
+def path_of(run: Settings, swept: list[str] | None = None) -> str:
+    parts = [run.protocol, run.architecture, f"K{run.K}", f"seed_{run.seed}"]
+    if run.lambda_reg is not None:
+        parts.append(f"lambda_{_label(run.lambda_reg)}")
+    return "/".join(parts + [f"{key}_{_label(getattr(run, key))}" for key in swept or []])
+
+
+def swept_in(path: str) -> list[str]:
+    """The swept settings that a run's path names."""
+    segments = path.split("/")[4:]
+    return [key for key in SETTINGS if any(segment.startswith(f"{key}_") for segment in segments)]
+
+
+def _task(name: str, folder: Path) -> dict[str, Any]:
+    """The settings for a named task or a table's file. The table itself is a setting, so a run needs no path."""
+    if name.lower() in TASKS:
+        return {"task": name.lower()}
+    path = next((path for path in (Path(name).expanduser(), folder / name) if path.is_file()), None)
+    if path is None:
+        raise InputError(f'"task" is {name}, which is neither a task nor a file. {suggest(name, TASKS)}')
+    from bnclib.own.matrices import read_task_table
+
+    return {"task": path.name if path.suffix else f"{path.name}.table", "task_table": read_task_table(path, MAX_K)}
+
+
+def _refuse_if_impossible(run: Settings) -> None:
+    if run.formal and (found := departure(run)):
+        key, value, paper = found
+        was = "does not use it" if paper is None else f"has {paper}"
+        raise InputError(f'"{key}" is {value}, but the paper\'s {run.protocol} {was}. Set formal=false to change it.')
+    residual = run.architecture not in ARCHITECTURES
+    problems = {
+        f'"train_fraction" of {run.train_fraction} leaves too few pairs at K={run.K}. Raise it.': run.train_size < 2,
+        '"embedding_dim" must be a multiple of 4 for the Transformer, which has 4 heads.': (
+            run.architecture == "transformer" and run.embedding_dim % 4
+        ),
+        '"rank" must be at least 3 in fig_s1, which fades out the components after the second.': (
+            run.lambda_reg is not None and run.rank == 2
+        ),
+        f'"moduli" must be primes from 5 up for multiplication, not {run.K}.': (
+            run.task == "multiplication" and (run.K < 5 or not is_prime(run.K))
+        ),
+        f'"moduli" is {run.K}, but {run.task} has {len(run.task_table or ())} rows. Set moduli to match.': (
+            run.task_table and len(run.task_table) != run.K
+        ),
+        f'"learning_rule" {run.learning_rule} needs the architecture mlp, residual or residual_ln.': (
+            run.learning_rule != "bp" and not residual and run.architecture != "mlp"
+        ),
+        f'{run.protocol} takes only the paper\'s "architectures", and the "learning_rule" bp.': (
+            run.rank and (residual or run.learning_rule != "bp")
+        ),
+        '"frozen_blocks" needs the architecture residual or residual_ln.': run.frozen_blocks and not residual,
+    }
+    for message, found_problem in problems.items():
+        if found_problem:
+            raise InputError(message)
+
+
+def expand(values: Mapping[str, Any], folder: Path = Path()) -> Grid:
+    """Every run that clean parameters ask for. A task's file is looked for here, and then in `folder`."""
+    values = {key: value for key, value in values.items() if value is not None}
+    if "protocol" not in values:
+        raise InputError(f'"protocol" is missing. Choose from: {", ".join(PROTOCOLS)}.')
+    name, formal = values["protocol"], values.get("formal", True)
+    protocol = PROTOCOLS[name]
+    paper = settings(name, "mlp", 97, 1)
+    # An exploratory run ignores settings that its protocol does not use, so one set of overrides serves them all.
+    changes = {key: values[key] for key in SETTINGS if key in values and (formal or getattr(paper, key) is not None)}
+    swept = [key for key, value in changes.items() if isinstance(value, list)]
+    options = {key: value if key in swept else [value] for key, value in changes.items()}
+    tasks = {task: _task(task, folder) for task in options.get("task", [])}
+    sizes = sorted({len(task["task_table"]) for task in tasks.values() if "task_table" in task})
+    axes = [
+        values.get("architectures", protocol.architectures),
+        values.get("moduli", sizes or protocol.moduli),
+        values.get("seeds", protocol.seeds),
+        values.get("lambdas", protocol.lambdas) if formal or name == "fig_s1" else [None],
+        *options.values(),
+    ]
+    if (count := math.prod(map(len, axes))) > MAX_RUNS:
+        raise InputError(f"these parameters ask for {count:,} runs, and the limit is {MAX_RUNS:,}. Split the sweep.")
+    grid = {}
+    for architecture, K, seed, strength, *chosen in product(*axes):
+        change = dict(zip(options, chosen, strict=True))
+        change |= tasks.get(change.get("task"), {})
+        run = settings(name, architecture, K, seed, formal=formal, lambda_reg=strength, **change)
+        _refuse_if_impossible(run)
+        if (path := path_of(run, swept)) in grid:
+            raise InputError(f"two of the swept values would share the folder {path}. Rename or drop one.")
+        grid[path] = run
+    return grid
+
+
+def expand_book(values: Mapping[str, Any]) -> Grid:
+    """The book's own runs, in the order it needs them, narrowed to the given protocol, architectures, K or seeds."""
+    fields = {"protocol": "protocol", "architectures": "architecture", "moduli": "K", "seeds": "seed"}
+    for key in values.keys() - fields.keys() - {"device"}:
+        raise InputError(f'--all trains the paper\'s settings, so "{key}" cannot be set. Use --config to change it.')
+    runs = book_grid()
+    for key, field in fields.items():
+        if wanted := values.get(key):
+            runs = [run for run in runs if getattr(run, field) in (wanted if isinstance(wanted, list) else [wanted])]
+    if not runs:
+        raise InputError("none of the book's runs has these settings. Use --config for other runs.")
+    return {path_of(run): run for run in runs}

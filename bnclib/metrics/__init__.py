@@ -1,0 +1,43 @@
+"""Measures of geometry: pure functions of NumPy arrays or tensors, computed in float64.
+
+`rows` is a matrix with one row per class, and "centred" means minus the mean row. A degenerate input (no variance, a
+zero row, NaN) raises `UndefinedMetric`; it never gives a number.
+"""
+
+from bnclib.errors import UndefinedMetric
+from bnclib.metrics.alignment import feature_alignment, shuffled_control, token_alignment
+from bnclib.metrics.collapse import neural_collapse
+from bnclib.metrics.curves import halfway_epoch, onset
+from bnclib.metrics.cyclic import best_cyclic_score, best_frequency, fourier_power, frequency_count
+from bnclib.metrics.spectrum import (
+    entropy_rank,
+    numerical_rank,
+    participation_rank,
+    principal_coordinates,
+    simplex_distance,
+    spectral_gap,
+    top2_tail,
+    top2_variance,
+)
+
+__all__ = [
+    "UndefinedMetric",
+    "best_cyclic_score",
+    "best_frequency",
+    "entropy_rank",
+    "feature_alignment",
+    "fourier_power",
+    "frequency_count",
+    "halfway_epoch",
+    "neural_collapse",
+    "numerical_rank",
+    "onset",
+    "participation_rank",
+    "principal_coordinates",
+    "shuffled_control",
+    "simplex_distance",
+    "spectral_gap",
+    "token_alignment",
+    "top2_tail",
+    "top2_variance",
+]

@@ -1,0 +1,65 @@
+"""What the training loop needs of a model."""
+
+import math
+from abc import ABC, abstractmethod
+
+import torch
+from torch import Tensor
+
+from bnclib.models.lookup import Tile
+from bnclib.protocols import Settings
+
+Tensors = dict[str, Tensor]
+
+
+class Model(ABC):
+    """A network on pairs of tokens, with no biases, as functions of weights that have a leading axis of B runs.
+
+    There are K² pairs and only K tokens. So `tables` computes, once a step, whatever depends on a single token, and
+    `read` does the rest for each pair. Parameters and gradients are those of the textbook forward pass.
+    """
+
+    embedding_group: tuple[str, ...] = ("W_E",)  # the first K rows of the first are "the embedding"
+
+    def __init__(self, run: Settings) -> None:
+        self.K, self.d, self.H = run.classes, run.embedding_dim, run.hidden_dim
+
+    @abstractmethod
+    def draw(self, generator: torch.Generator) -> Tensors:
+        """One run's starting weights. The order of the draws is the authors', so that seeds mean the same."""
+
+    @abstractmethod
+    def tables(self, w: Tensors, head: Tensor | None) -> Tensors:
+        """The per-token tables, for reading out features @ head, or the features themselves if there is no head."""
+
+    @abstractmethod
+    def read(self, t: Tensors, tile: Tile, pool: bool = False) -> tuple[Tensor, Tensor | None]:
+        """The read-out for each pair; and with `pool` the features' sums for each x and each y, B × 2K × width."""
+
+    def trainable(self, name: str) -> bool:
+        return True
+
+    def diagnostics(self, w: Tensors, train: list[Tile]) -> Tensors:
+        """Further columns of the metrics table, one value for each run."""
+        return {}
+
+
+class LastLayerModel(Model):
+    """A model whose features are its last hidden layer."""
+
+    @abstractmethod
+    def token_tables(self, w: Tensors) -> Tensors: ...
+
+    @abstractmethod
+    def features(self, t: Tensors, tile: Tile) -> Tensor: ...
+
+    def tables(self, w: Tensors, head: Tensor | None) -> Tensors:
+        return self.token_tables(w) | ({} if head is None else {"head": head})
+
+    def read(self, t: Tensors, tile: Tile, pool: bool = False) -> tuple[Tensor, Tensor | None]:
+        h = self.features(t, tile)
+        return h @ t["head"] if "head" in t else h, tile.both.pool(h) if pool else None
+
+
+def normal(generator: torch.Generator, *shape: int, fan: int) -> Tensor:
+    return torch.randn(shape, generator=generator) / math.sqrt(fan)

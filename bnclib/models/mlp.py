@@ -1,0 +1,27 @@
+"""h = relu([W_x[x], W_y[y]] W), computed as relu((W_x W_top)[x] + (W_y W_bottom)[y])."""
+
+import torch
+from torch import Tensor
+
+from bnclib.models.base import LastLayerModel, Tensors, normal
+from bnclib.models.lookup import Tile
+
+
+class MLP(LastLayerModel):
+    embedding_group = ("W_x", "W_y")
+
+    def draw(self, generator: torch.Generator) -> Tensors:
+        K, d, H = self.K, self.d, self.H
+        return {
+            "W_x": normal(generator, K, d, fan=d),
+            "W_y": normal(generator, K, d, fan=d),
+            "W": normal(generator, 2 * d, H, fan=2 * d),
+            "W_U": normal(generator, H, K, fan=H),
+        }
+
+    def token_tables(self, w: Tensors) -> Tensors:
+        embeddings = torch.stack([w["W_x"], w["W_y"]], dim=1)  # B × 2 × K × d
+        return {"inputs": (embeddings @ w["W"].unflatten(1, (2, self.d))).flatten(1, 2)}
+
+    def features(self, t: Tensors, tile: Tile) -> Tensor:
+        return tile.both.gather(t["inputs"], relu=True)

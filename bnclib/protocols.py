@@ -1,0 +1,235 @@
+"""The paper's experiments as data, and the settings of one run."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+ARCHITECTURES = ("mlp", "transformer", "lstm", "rnn")
+WIDTHS = {"mlp": (256, 128), "transformer": (128, 512)}  # embedding_dim and hidden_dim; 128 and 128 for the rest
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Everything that decides the numbers of one run. None marks a setting that its protocol does not use."""
+
+    protocol: str
+    architecture: str
+    K: int
+    seed: int
+    epochs: int
+    lr: float
+    weight_decay: float
+    embedding_lr: float
+    embedding_weight_decay: float
+    embedding_dim: int
+    hidden_dim: int
+    formal: bool = True
+    betas: tuple[float, float] = (0.9, 0.98)
+    train_fraction: float = 0.7
+    tf32: bool = False
+    controls: int | None = None
+    dense_epochs: int | None = None
+    rank: int | None = None
+    min_lr: float | None = None
+    lambda_reg: float | None = None
+    gate_epochs: int | None = None
+    participation_weight: float | None = None
+    ramp_epochs: int | None = None
+    task: str = "addition"
+    task_table: tuple[tuple[int, ...], ...] | None = None
+    learning_rule: str = "bp"
+    frozen_blocks: bool = False
+
+    @property
+    def classes(self) -> int:
+        return self.K - 1 if self.task == "multiplication" else self.K
+
+    @property
+    def train_size(self) -> int:
+        return int(self.train_fraction * self.classes * self.classes)
+
+    @property
+    def records(self) -> list[int]:
+        """The epochs that get a row. The last always does."""
+        planned = PROTOCOLS[self.protocol].records(self.epochs)
+        return sorted({int(epoch) for epoch in planned if epoch <= self.epochs} | {self.epochs})
+
+    @property
+    def frames(self) -> list[int]:
+        """The epochs at which the 2-D coordinates are kept: up to 100, closer together early on."""
+        if self.protocol != "fig1" and (self.protocol, self.K, self.seed) != ("fig2", 97, 1):
+            return []
+        records = self.records
+        half = min(50, len(records))
+        late = np.linspace(half - 1, len(records) - 1, 51).round().astype(int)
+        return sorted({*records[:half], *(records[index] for index in late)})
+
+    def learning_rate(self, epoch: int, embedding: bool = False) -> float:
+        peak = self.embedding_lr if embedding else self.lr
+        if self.min_lr is None:
+            return peak
+        floor = min(self.min_lr, peak)
+        return floor + (peak - floor) * (1 + math.cos(math.pi * epoch / self.epochs)) / 2
+
+    def gate(self, epoch: int) -> float:
+        """The factor on the head's components after the second, in S1."""
+        if self.gate_epochs is None:
+            return 1.0
+        return (1 + math.cos(math.pi * min(max(epoch - 1, 0) / (self.gate_epochs - 1), 1))) / 2
+
+    def ramp(self, epoch: int) -> float:
+        """The factor on the participation penalty, in S2."""
+        return min(1.0, epoch / self.ramp_epochs) if self.ramp_epochs else 1.0
+
+    def dense_start(self) -> "Settings":
+        """The dense run that this S1 or S2 run starts from."""
+        shared = {key: getattr(self, key) for key in SHARED_WITH_DENSE}
+        return settings("dense", self.architecture, self.K, self.seed, epochs=self.dense_epochs, **shared)
+
+    def differences(self, other: "Settings", ignore: Iterable[str] = ()) -> list[str]:
+        return [key for key, value in vars(self).items() if key not in ignore and value != getattr(other, key)]
+
+    def to_json(self) -> dict[str, Any]:
+        return {key: value for key, value in asdict(self).items() if value is not None}
+
+
+SHARED_WITH_DENSE = ("formal", "embedding_dim", "hidden_dim", "train_fraction", "tf32", "task", "task_table")
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """One experiment: its settings, when it records, and its grid."""
+
+    values: dict[str, Any]
+    records: Callable[[int], Iterable[float]]
+    architectures: tuple[str, ...] = ARCHITECTURES
+    moduli: tuple[int, ...] = (79, 97, 113)
+    seeds: tuple[int, ...] = (1, 2, 3, 4, 5)
+    lambdas: tuple[float | None, ...] = (None,)
+    mlp: dict[str, int] = field(default_factory=dict)
+
+
+def _every(*stretches: tuple[int, int], then: int) -> Callable[[int], list[int]]:
+    """Epoch 0, every `step`-th epoch up to `end` for each (step, end), and every `then`-th after that."""
+
+    def records(epochs: int) -> list[int]:
+        chosen = [0]
+        for step, end in (*stretches, (then, epochs)):
+            chosen += range(chosen[-1] + step, end + 1, step)
+        return chosen
+
+    return records
+
+
+def _geometric(epochs: int) -> np.ndarray:
+    return np.rint(np.geomspace(1, epochs, 321))
+
+
+# Where a protocol gives the embedding no rate or decay of its own, it shares those of the other weights.
+_SLOW_EMBEDDING = {"epochs": 10_000, "embedding_lr": 2e-4, "embedding_weight_decay": 0.0}
+_LOW_RANK = {"lr": 1e-3, "min_lr": 1e-5, "weight_decay": 0.5, "dense_epochs": 10_000}
+_ALIGNMENT = {"lr": 1e-3, "weight_decay": 0.4, "embedding_weight_decay": 0.0, "betas": (0.9, 0.999)}
+
+PROTOCOLS = {
+    "fig1": Protocol(
+        {"epochs": 10_000, "lr": 1e-3, "weight_decay": 1.0},
+        _every(then=50),
+        architectures=("mlp",),
+        moduli=(97,),
+        seeds=(1, 111),
+    ),
+    "fig2": Protocol(
+        {**_SLOW_EMBEDDING, "lr": 3e-3, "weight_decay": 0.4},
+        _every(then=50),
+        mlp={"embedding_dim": 512, "hidden_dim": 512},
+    ),
+    "dense": Protocol({**_SLOW_EMBEDDING, "lr": 2e-3, "weight_decay": 0.8}, _every(then=50)),
+    "fig_s1": Protocol(
+        {**_LOW_RANK, "epochs": 10_000, "rank": 16, "gate_epochs": 6000},
+        _every((1, 20), (5, 100), (10, 500), (25, 1000), (50, 7000), then=100),
+        moduli=(97,),
+        lambdas=(0.01, 0.1, 0.5, 0.7, 1.0, 1.5, 2.0, 3.0),
+    ),
+    "fig_s2": Protocol(
+        {**_LOW_RANK, "epochs": 6000, "rank": 2, "participation_weight": 5.0, "ramp_epochs": 200},
+        _every((1, 200), (5, 1000), then=25),
+    ),
+    "alignment": Protocol({**_ALIGNMENT, "epochs": 20_000, "controls": 16}, _geometric),
+    "smoke": Protocol(
+        {**_ALIGNMENT, "epochs": 2, "controls": 4},
+        _geometric,
+        moduli=(17,),
+        seeds=(1,),
+        mlp={"embedding_dim": 32, "hidden_dim": 32},
+    ),
+}
+
+FIGURES = {
+    "fig1": "fig1",
+    "fig2": "fig2",
+    "fig_s1": "fig_s1",
+    "fig_s2": "fig_s2",
+    "fig_s3": "alignment",
+    "fig_s4": "alignment",
+}
+
+
+def settings(protocol: str, architecture: str, K: int, seed: int, **changes: Any) -> Settings:
+    """One run of a protocol: the paper's settings, with `changes` on top."""
+    definition = PROTOCOLS[protocol]
+    embedding_dim, hidden_dim = WIDTHS.get(architecture, (128, 128))
+    values = {"embedding_dim": embedding_dim, "hidden_dim": hidden_dim, **definition.values}
+    values |= (definition.mlp if architecture == "mlp" else {}) | changes
+    values.setdefault("embedding_lr", values["lr"])
+    values.setdefault("embedding_weight_decay", values["weight_decay"])
+    run = Settings(protocol, architecture, K, seed, **values)
+    # JSON and YAML bring lists, which can be neither hashed nor compared with tuples.
+    table = tuple(map(tuple, run.task_table)) if run.task_table else None
+    return replace(run, betas=(run.betas[0], run.betas[1]), task_table=table)
+
+
+def departure(run: Settings) -> tuple[str, Any, Any] | None:
+    """The first setting in which a run leaves the paper's protocol, as (key, its value, the paper's). Seeds are free."""
+    protocol = PROTOCOLS[run.protocol]
+    for key, value in (("architectures", run.architecture), ("moduli", run.K), ("lambdas", run.lambda_reg)):
+        if value not in getattr(protocol, key):
+            return key, value, list(getattr(protocol, key))
+    paper = settings(run.protocol, run.architecture, run.K, run.seed, lambda_reg=run.lambda_reg)
+    for key in run.differences(paper, ignore=["formal"]):
+        return key, getattr(run, key), getattr(paper, key)
+    return None
+
+
+def paper_grid(protocol: str) -> list[Settings]:
+    """Every run that the paper makes of a protocol."""
+    grid = PROTOCOLS[protocol]
+    return [
+        settings(protocol, architecture, K, seed, lambda_reg=strength)
+        for architecture in grid.architectures
+        for K in grid.moduli
+        for seed in grid.seeds
+        for strength in grid.lambdas
+    ]
+
+
+def stage(run: Settings) -> int:
+    """How soon the book needs a run. Stage 1 gives every panel a curve, stage 2 every verdict, stage 3 the rest."""
+    main_lambda = run.lambda_reg in (None, 0.01, 0.5, 3.0)
+    if main_lambda and (run.seed == 1 or (run.protocol, run.seed) == ("fig1", 111)):
+        return 1
+    return 2 if run.architecture == "mlp" or (run.K == 97 and main_lambda) else 3
+
+
+def book_grid() -> list[Settings]:
+    """The paper's runs and the book's further seeds, by stage, with each dense run just before those that need it."""
+    order = ("fig1", "fig2", "alignment", "dense", "fig_s1", "fig_s2")
+    runs = [run for protocol in order for run in paper_grid(protocol)]
+    runs += [settings("fig1", "mlp", 97, seed) for seed in range(2, 11)]  # how typical is the published picture?
+    runs += [settings("fig2", "mlp", 97, seed) for seed in range(6, 11)]  # seeds 1 to 3 were used for tuning
+    return sorted(
+        runs,
+        key=lambda r: (stage(r), ARCHITECTURES.index(r.architecture), r.K != 97, r.K, r.seed, order.index(r.protocol)),
+    )

@@ -1,0 +1,142 @@
+"""One run on disk. The book's reference describes the format."""
+
+import csv
+import gzip
+import hashlib
+import io
+import json
+import zlib
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bnclib.errors import BncError, InputError
+from bnclib.files import write_atomically
+from bnclib.protocols import PROTOCOLS, Settings, settings
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pandas as pd
+
+FORMAT_VERSION = 1
+METRICS_VERSION = 1  # raise it when a metric's definition changes; validation then reports older runs as stale
+RECORD, TABLE, FINAL = "run.json", "metrics.csv", "final.json"
+WEIGHTS, TRAJECTORY, CHECKPOINT = "weights.safetensors", "trajectory.safetensors", "checkpoint.safetensors"
+LOCK = ".lock"
+FINISHED = ("complete", "degenerate", "failed")
+
+
+class DamagedRun(BncError):
+    """A run's file is missing or cannot be read."""
+
+
+def digest(name: str, content: bytes) -> str:
+    """SHA-256 of a file's uncompressed content. Text is hashed with Unix line ends, since Git may change them."""
+    return hashlib.sha256(content.replace(b"\r\n", b"\n") if name in (TABLE, FINAL) else content).hexdigest()
+
+
+def table_bytes(rows: list[dict[str, Any]], columns: list[str]) -> bytes:
+    """A table with seven significant digits, in which None is an empty cell."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(columns)
+    for row in rows:
+        writer.writerow(f"{row[key]:.7g}" if isinstance(row[key], float) else row[key] for key in columns)
+    return text.getvalue().encode()
+
+
+def write_record(folder: Path, record: dict[str, Any]) -> None:
+    write_atomically(folder / RECORD, (json.dumps(record, indent=1, allow_nan=False) + "\n").encode())
+
+
+@dataclass
+class Run:
+    """A stored run. Its files are read when they are first needed."""
+
+    folder: Path
+    record: dict[str, Any]
+    settings: Settings
+
+    @property
+    def state(self) -> str:
+        return self.record["state"]
+
+    @property
+    def finished(self) -> bool:
+        return self.state in FINISHED
+
+    def file(self, name: str) -> Path | None:
+        """Where a file is, plain or gzipped; None if it is absent."""
+        return next((path for path in (self.folder / name, self.folder / f"{name}.gz") if path.is_file()), None)
+
+    def read(self, name: str) -> bytes:
+        path = self.file(name)
+        if path is None:
+            raise DamagedRun(f"{self.folder / name}: is missing.")
+        try:
+            return gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+        except (OSError, EOFError, zlib.error):
+            raise DamagedRun(f"{path}: is truncated or cannot be read.") from None
+
+    def verified(self, name: str) -> bytes:
+        content = self.read(name)
+        if digest(name, content) != self.record["files"].get(name):
+            raise DamagedRun(f"{self.file(name)}: its SHA-256 hash is not the one in {RECORD}; it has been changed.")
+        return content
+
+    @cached_property
+    def table(self) -> "pd.DataFrame":
+        import pandas as pd  # not at the top: training processes never read a table
+
+        try:
+            return pd.read_csv(io.BytesIO(self.read(TABLE)))
+        except ValueError:
+            raise DamagedRun(f"{self.file(TABLE)}: is empty or is not a table.") from None
+
+    @cached_property
+    def final(self) -> dict[str, Any]:
+        return json.loads(self.verified(FINAL))
+
+    @cached_property
+    def trajectory(self) -> "dict[str, np.ndarray]":
+        from safetensors.numpy import load
+
+        return load(self.verified(TRAJECTORY))
+
+
+def read_run(folder: Path) -> Run | None:
+    """The run in a folder, or None if none has begun there. A setting that its record lacks has its default."""
+    path = folder / RECORD
+    if not path.is_file():
+        return None
+    try:
+        record = json.loads(path.read_bytes())
+        if record["format_version"] > FORMAT_VERSION:
+            raise DamagedRun(f"{path}: has format version {record['format_version']}. Upgrade bnclib to read it.")
+        run = Run(folder, record, settings(**record["settings"]))
+        kinds = {"files": dict, "code": dict, "hardware": dict, "libraries": dict, "wall_seconds": int | float}
+        if run.state not in (*FINISHED, "running") or not all(isinstance(record[k], kinds[k]) for k in kinds):
+            raise ValueError("a field has the wrong type")
+        if not all(type(getattr(run.settings, key)) is int for key in ("K", "seed", "epochs")):
+            raise ValueError("K, seed and epochs must be whole numbers")
+    except (ValueError, KeyError, TypeError, IndexError) as error:
+        raise DamagedRun(f"{path}: is not a valid run record ({type(error).__name__}: {error}).") from None
+    return run
+
+
+def run_folders(root: Path) -> list[Path]:
+    """The folders of the runs in a runs folder. Studies under `variations` are runs folders of their own."""
+    if not root.is_dir():
+        raise InputError(f"{root}: no such folder. Name a runs folder, such as the --output of bnc train.")
+    names = (RECORD, TABLE, f"{TABLE}.gz")
+    return sorted({p.parent for protocol in PROTOCOLS for p in (root / protocol).rglob("*.*") if p.name in names})
+
+
+def studies(root: Path) -> list[Path]:
+    return sorted(path for path in (root / "variations").glob("*") if path.is_dir())
+
+
+def read_runs(root: Path, protocol: str | None = None) -> list[Run]:
+    folders = [folder for folder in run_folders(root) if protocol in (None, folder.relative_to(root).parts[0])]
+    return [run for folder in folders if (run := read_run(folder))]

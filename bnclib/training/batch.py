@@ -1,0 +1,118 @@
+"""Runs that train side by side, and their step. On a CPU a batch is a single run."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from bnclib import models, task
+from bnclib.models.base import Tensors
+from bnclib.models.lookup import Tile
+from bnclib.protocols import Settings
+from bnclib.training.objectives import OBJECTIVES, cross_entropy, gated, low_rank
+
+TILE_PAIRS = 2400  # on a CPU; a GPU takes all pairs at once
+MOMENTS = ("exp_avg", "exp_avg_sq")
+
+
+def starting_weights(run: Settings, dense: Tensors | None = None) -> Tensors:
+    """The seed's draw, or for S1 and S2 the weights of a dense run with a low-rank head."""
+    weights = dense or models.build(run).draw(torch.Generator().manual_seed(run.seed))
+    return low_rank(weights, run.rank) if run.rank else weights
+
+
+class Batch:
+    """Weights, optimiser and data for runs that differ only in seed and λ, stacked along a leading axis.
+
+    Each of `states` is a run's starting weights, or what `state` gave for it at `epoch`.
+    """
+
+    def __init__(self, runs: list[Settings], states: list[Tensors], device: str = "cpu", epoch: int = 0) -> None:
+        self.runs, self.run, self.device = runs, runs[0], torch.device(device)
+        run, on_gpu = self.run, self.device.type == "cuda"
+        self.model = models.build(run)
+
+        def stack(tensors: list[Tensor]) -> Tensor:
+            return torch.stack(tensors).to(self.device)
+
+        labels = stack([task.labels(each) for each in runs])
+
+        def tiles(pairs: Tensor) -> list[Tile]:
+            count = 1 if on_gpu else math.ceil(pairs.shape[1] / TILE_PAIRS)
+            return [Tile(part, labels, run.classes) for part in pairs.tensor_split(count, dim=1)]
+
+        self.train, self.test = (tiles(stack(list(pairs))) for pairs in zip(*map(task.split, runs), strict=True))
+        self.lambdas = stack([torch.tensor(each.lambda_reg or 0.0) for each in runs])
+
+        # The step reads its schedule from the device, so that it never waits for the host and can be captured.
+        schedule = [
+            (run.learning_rate(e, embedding=True), run.learning_rate(e), run.gate(e), run.ramp(e))
+            for e in range(run.epochs + 2)
+        ]
+        self.schedule = torch.tensor(schedule, device=self.device)
+        self.steps = torch.tensor([epoch], device=self.device)
+        self.finite_steps = self.steps.repeat(len(runs))  # stops counting for a run whose weights are NaN
+        self.now = self.schedule[epoch].clone()
+        embedding_lr, lr, self.gate, self.ramp = self.now
+
+        state = {name: stack([each[name] for each in states]) for name in sorted(states[0])}
+        self.weights = {n: W.requires_grad_(self.model.trainable(n)) for n, W in state.items() if "." not in n}
+        self.trained = {name: W for name, W in self.weights.items() if W.requires_grad}
+        embeddings = [W for name, W in self.trained.items() if name in self.model.embedding_group]
+        others = [W for name, W in self.trained.items() if name not in self.model.embedding_group]
+        groups = [
+            {"params": embeddings, "lr": embedding_lr, "weight_decay": run.embedding_weight_decay},
+            {"params": others, "lr": lr, "weight_decay": run.weight_decay},
+        ]
+        self.optimizer = torch.optim.AdamW(groups, betas=run.betas, eps=1e-8, fused=True, capturable=on_gpu)
+        for name, W in self.trained.items():
+            moments = {moment: state.get(f"{name}.{moment}", torch.zeros_like(W)) for moment in MOMENTS}
+            self.optimizer.state[W] = {"step": torch.tensor(float(epoch), device=self.device), **moments}
+
+    @property
+    def head(self) -> Tensor:
+        """What the features are multiplied by first."""
+        return self.weights["A" if self.run.rank else "W_U"]
+
+    def gradients(self) -> None:
+        """Set each weight's `grad` to that of the protocol's loss."""
+        self.optimizer.zero_grad()
+        tables = self.model.tables(self.weights, self.head)
+        # The tiles add their gradients up in these copies; the sums then go back through the tables once.
+        leaves = {name: table.detach().requires_grad_(table.requires_grad) for name, table in tables.items()}
+        OBJECTIVES.get(self.run.protocol, cross_entropy)(self, leaves)
+        used = [name for name, leaf in leaves.items() if leaf.grad is not None]
+        torch.autograd.backward([tables[name] for name in used], [leaves[name].grad for name in used])
+        torch._foreach_div_([W.grad for W in self.trained.values() if W.grad is not None], self.run.train_size)
+
+    def step(self) -> None:
+        """One epoch: one full-batch step of AdamW."""
+        self.steps += 1
+        self.now.copy_(self.schedule.index_select(0, self.steps)[0])
+        self.gradients()
+        self.optimizer.step()
+        self.finite_steps += self.head.detach().sum(dim=(1, 2)).isfinite()
+
+    def classifier(self) -> Tensor:
+        """B × K × width, in float64, so that rounding cannot raise the rank of A·B."""
+        if not self.run.rank:
+            return self.head.detach().double().mT
+        return (self.head.detach().double() @ gated(self.weights["B"].detach().double(), self.gate)).mT
+
+    def embedding(self) -> Tensor:
+        return self.weights[self.model.embedding_group[0]].detach()[:, : self.run.classes]
+
+    def state(self, index: int, moments: bool = True) -> Tensors:
+        """A copy on the CPU of one run's weights, and of the optimiser's moments."""
+        state = dict(self.weights)
+        if moments:
+            state |= {f"{name}.{m}": self.optimizer.state[W][m] for name, W in self.trained.items() for m in MOMENTS}
+        return {name: tensor.detach()[index].to("cpu", copy=True) for name, tensor in state.items()}
+
+    def changing(self) -> list[Tensor]:
+        """Every tensor that a step changes."""
+        optimizer = [tensor for state in self.optimizer.state.values() for tensor in state.values()]
+        return [tensor.detach() for tensor in (*self.trained.values(), *optimizer, self.now)] + [
+            self.steps,
+            self.finite_steps,
+        ]

@@ -1,0 +1,98 @@
+"""Sharing out the work. Every worker knows all the jobs, and a run belongs to whoever holds its lock.
+
+The operating system frees the locks of a process that dies. So the same rule serves parallel jobs, a second command on
+the same folder, and a restart after a crash.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+from threading import Event
+
+import torch
+from filelock import FileLock, Timeout
+
+from bnclib.runs.store import LOCK, read_run
+from bnclib.training import loop, machine
+from bnclib.training.keeper import Keeper
+from bnclib.training.plan import Job, stored
+
+Report = Callable[[list[Job], int], None]  # these jobs have reached this epoch
+
+
+def batch_limit(job: Job, device: str, jobs: int) -> int:
+    """How many runs like this one fit into one job's share of the GPU's memory."""
+    if device != "cuda":
+        return 1
+    run = job.run
+    floats_per_pair = run.hidden_dim * (28 if run.architecture == "lstm" else 8) + 8 * run.K
+    share = torch.cuda.get_device_properties(torch.cuda.current_device()).total_memory / jobs
+    return max(1, int(0.7 * share / (4 * floats_per_pair * run.K**2)))
+
+
+def _finished(folder: Path) -> bool:
+    run = read_run(folder)
+    return run is not None and run.finished
+
+
+def _claim(pending: list[Job], held: ExitStack, limit: Callable[[Job], int], report: Report) -> list[Job]:
+    """Lock the first job that is ready and free, and others of its kind. Finished jobs leave `pending`."""
+    claimed: list[Job] = []
+    for job in list(pending):
+        if claimed and len(claimed) >= limit(claimed[0]):
+            break
+        if (claimed and job.kind != claimed[0].kind) or (job.start and not _finished(job.start)):
+            continue
+        if not _finished(job.folder):
+            job.folder.mkdir(parents=True, exist_ok=True)
+            try:
+                held.enter_context(FileLock(job.folder / LOCK, timeout=0))
+            except Timeout:
+                continue
+        found = stored(job.folder, job.run)  # with the lock held, nobody can finish or begin it behind our back
+        if found and found.finished:
+            pending.remove(job)
+            report([job], job.run.epochs)
+        else:
+            claimed.append(job)
+    return claimed
+
+
+def _train(claimed: list[Job], device: str, stop: Event, report: Report) -> None:
+    by_epoch = defaultdict(list)  # a crash between two checkpoints can leave a batch at two epochs
+    for job in claimed:
+        keeper = Keeper(job, machine.provenance(device, len(claimed)))
+        if keeper.running:
+            by_epoch[keeper.record["epoch"]].append(keeper)
+    for keepers in by_epoch.values():
+        jobs = [keeper.job for keeper in keepers]
+        loop.train(keepers, device, stop.is_set, lambda epoch, jobs=jobs: report(jobs, epoch))  # type: ignore[misc]
+
+
+def work(root: Path, jobs: list[Job], device: str, threads: int, sharers: int, stop: Event, report: Report) -> None:
+    """Train until every job has finished or `stop` is set. `sharers` is how many threads share the GPU in all."""
+
+    def one_thread() -> None:
+        pending = list(jobs)
+        try:
+            with machine.tuned(device):
+                while pending and not stop.is_set():
+                    with ExitStack() as held:
+                        with FileLock(root / LOCK):  # one claim at a time, so that batches are not split
+                            claimed = _claim(pending, held, lambda job: batch_limit(job, device, sharers), report)
+                        _train(claimed, device, stop, report)
+                    for job in claimed:
+                        if _finished(job.folder):
+                            (job.folder / LOCK).unlink(missing_ok=True)
+                    if pending and not claimed:
+                        time.sleep(2 if len(pending) > 20 else 0.2)
+        except BaseException:
+            stop.set()
+            raise
+
+    with ThreadPoolExecutor(threads) as pool:
+        for future in [pool.submit(one_thread) for _ in range(threads)]:
+            future.result()

@@ -1,0 +1,78 @@
+"""The machine and the code that train: choosing a device, setting it up, and describing both for the record."""
+
+import contextlib
+import json
+import os
+import platform
+import subprocess
+from collections.abc import Iterator
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+import bnclib
+from bnclib.errors import InputError
+from bnclib.files import INSTALLED, PACKAGE
+
+
+def choose_device(wanted: str | None) -> str:
+    if wanted == "cuda" and not torch.cuda.is_available():
+        raise InputError('"device" is cuda, but PyTorch finds no GPU here. Set device=cpu or device=auto.')
+    return "cuda" if wanted != "cpu" and torch.cuda.is_available() else "cpu"
+
+
+@contextlib.contextmanager
+def tuned(device: str) -> Iterator[None]:
+    """Set the calling thread up for training."""
+    torch.set_num_threads(1)  # runs go in parallel, not operations: the numbers then do not depend on --jobs
+    torch.set_flush_denormal(True)  # late in training softmax is full of denormals, which are slow
+    # Freeing one large block teaches glibc to keep blocks up to that size, which saves page faults on every step.
+    torch.empty(31 * 2**20, dtype=torch.uint8)
+    stream = torch.cuda.stream(torch.cuda.Stream()) if device == "cuda" else contextlib.nullcontext()
+    try:
+        with stream, torch.autograd.set_multithreading_enabled(False):
+            yield
+    finally:
+        torch.set_flush_denormal(False)
+
+
+@cache
+def device_name(device: str) -> str:
+    if device == "cuda":
+        return torch.cuda.get_device_name()
+    with contextlib.suppress(OSError, StopIteration):
+        lines = Path("/proc/cpuinfo").read_text().splitlines()
+        return next(line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    return platform.processor() or platform.machine()
+
+
+def _git(*arguments: str) -> str:
+    return subprocess.run(["git", *arguments], cwd=PACKAGE, capture_output=True, text=True, check=True).stdout.strip()
+
+
+@cache
+def code() -> dict[str, Any]:
+    """The library's revision, and whether its source is unmodified. None means unknown."""
+    revision, clean = None, None
+    with contextlib.suppress(OSError, subprocess.CalledProcessError, metadata.PackageNotFoundError, KeyError):
+        if INSTALLED:
+            origin = metadata.distribution("bnclib").read_text("direct_url.json") or "{}"
+            revision = json.loads(origin)["vcs_info"]["commit_id"]
+        elif _git("ls-files", "__init__.py"):
+            revision, clean = _git("rev-parse", "HEAD"), not _git("status", "--porcelain", ".")
+    if revision is None and os.environ.get("BNC_REVISION"):  # a `git archive` copy, which has no history to ask
+        revision, clean = os.environ["BNC_REVISION"], True
+    return {"version": bnclib.__version__, "revision": revision, "clean": clean}
+
+
+def provenance(device: str, batch_size: int) -> dict[str, Any]:
+    """What made a run. It names no host, user or path."""
+    return {
+        "code": code(),
+        "libraries": {"python": platform.python_version(), "torch": str(torch.__version__), "numpy": np.__version__},
+        "hardware": {"device": device, "name": device_name(device), "batch_size": batch_size},
+    }

@@ -1,0 +1,165 @@
+"""What a run records: a row of metrics at each recorded epoch, and more at the last."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from bnclib import metrics
+from bnclib.metrics.collapse import prediction_spread
+from bnclib.metrics.rows import Rows
+from bnclib.protocols import Settings
+from bnclib.runs.columns import CONTROL, FEATURES, FIT, MATRICES, SPECTRUM, TOKENS
+from bnclib.training.batch import Batch
+from bnclib.training.objectives import tail_penalty
+from bnclib.variations.tasks import logarithm_order
+
+Snapshot = dict[str, np.ndarray]
+GEOMETRY: dict[str, Callable[[Rows], float]] = {
+    "best_cyclic_score": metrics.best_cyclic_score,
+    "best_frequency": metrics.best_frequency,
+    "unrestricted_cyclic_score": partial(metrics.best_cyclic_score, coprime=False),
+    "unrestricted_frequency": partial(metrics.best_frequency, coprime=False),
+    "participation_rank": metrics.participation_rank,
+    "top2_variance": metrics.top2_variance,
+    "spectral_gap": metrics.spectral_gap,
+    "frequency_count": metrics.frequency_count,
+}
+
+
+@torch.no_grad()
+def snapshots(batch: Batch, last: bool = False) -> list[Snapshot]:
+    """One forward pass over the whole grid, reduced on the device to the small arrays that the metrics need."""
+    run, classifier = batch.run, batch.classifier()
+    t, head = batch.model.tables(batch.weights, None), classifier.mT.float()
+    found = {"classifier": classifier, "embedding": batch.embedding()}
+    features, labels = [], []
+
+    def add(name: str, value: Tensor) -> None:
+        found[name] = found[name] + value if name in found else value
+
+    for part, tiles in (("train", batch.train), ("test", batch.test)):
+        pairs = sum(tile.labels.shape[1] for tile in tiles)
+        for tile in tiles:
+            h, _ = batch.model.read(t, tile)
+            logits = h @ head
+            losses = cross_entropy(logits.flatten(0, 1), tile.labels.flatten(), reduction="none").view(len(h), -1)
+            add(f"{part}_loss", losses.double().sum(dim=1) / pairs)
+            add(f"{part}_accuracy", (logits.max(dim=-1, keepdim=True).indices == tile.labels).double().sum((1, 2)) / pairs)
+            if run.rank:
+                add("roles", tile.both.pool(h.double()) / run.classes)
+            if run.controls:
+                add("class_sums", tile.classes.pool(h.double()))
+                add("class_sizes", tile.classes.pool(torch.ones_like(tile.labels, dtype=torch.float64)))
+            if last:
+                features.append(h.cpu())
+                labels.append(tile.labels.cpu())
+    if last:
+        found |= {"features": torch.cat(features, dim=1), "labels": torch.cat(labels, dim=1)}
+    if run.lambda_reg is not None:
+        found["rank_regularizer"] = tail_penalty(batch.weights)
+    found |= {f"extra_{name}": value for name, value in batch.model.diagnostics(batch.weights, batch.train).items()}
+    arrays = {name: value.cpu().numpy() for name, value in found.items()}
+    return [{name: array[index] for name, array in arrays.items()} for index in range(len(batch.runs))]
+
+
+@dataclass
+class Log:
+    """One run's measurements so far. A metric that is undefined becomes None, and its reason is kept."""
+
+    run: Settings
+    rows: list[dict[str, Any]] = field(default_factory=list)
+    frames: dict[str, list[Any]] = field(default_factory=dict)
+    undefined: dict[str, str] = field(default_factory=dict)
+
+    def _try(self, name: str, metric: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return metric(*arguments)
+        except metrics.UndefinedMetric as error:
+            self.undefined.setdefault(name, str(error))
+            return None
+
+    def _matrices(self, snapshot: Snapshot) -> dict[str, Rows]:
+        """The classifier and the embedding, with their rows in the order of the task's own group."""
+        order = logarithm_order(self.run.K) if self.run.task == "multiplication" else slice(None)
+        return {name: Rows(snapshot[name][order]) for name in MATRICES}
+
+    def record(self, epoch: int, snapshot: Snapshot) -> dict[str, Any]:
+        run, matrices = self.run, self._matrices(snapshot)
+        row: dict[str, Any] = {"architecture": run.architecture, "K": run.K, "seed": run.seed, "epoch": epoch}
+        row |= {name: float(snapshot[name]) for name in FIT}
+
+        def put(name: str, metric: Callable[..., Any], *arguments: Any) -> None:
+            row[name] = self._try(name, metric, *arguments)
+
+        for matrix, rows in matrices.items():
+            for name, metric in GEOMETRY.items():
+                put(f"{matrix}_{name}", metric, rows)
+            if run.task == "multiplication":
+                put(f"{matrix}_natural_cyclic_score", GEOMETRY["unrestricted_cyclic_score"], snapshot[matrix])
+        if run.controls:
+            generator = torch.Generator().manual_seed(10_000 + run.seed)
+            orders = [torch.randperm(run.classes, generator=generator).numpy() for _ in range(run.controls)]
+            for name, alignment, values in (
+                (TOKENS, metrics.token_alignment, snapshot["embedding"]),
+                (FEATURES, metrics.feature_alignment, snapshot["class_sums"] / snapshot["class_sizes"]),
+            ):
+                put(name, alignment, values, snapshot["classifier"])
+                put(CONTROL[name], metrics.shuffled_control, alignment, values, snapshot["classifier"], orders)
+        if run.rank:
+            row["learning_rate"] = run.learning_rate(epoch)
+            put("classifier_numerical_rank", metrics.numerical_rank, matrices["classifier"])
+            rx, ry = map(Rows, np.split(snapshot["roles"], 2))
+            for name in SPECTRUM:
+                for part, rows in (("rx", rx), ("ry", ry), ("classifier", matrices["classifier"])):
+                    put(f"{part}_{name}", getattr(metrics, name), rows)
+                put(f"effective_mean_{name}", _mean, row[f"rx_{name}"], row[f"ry_{name}"])
+        if run.lambda_reg is not None:
+            row |= {"lambda_reg": run.lambda_reg, "tail_gate": run.gate(epoch)}
+            row["rank_regularizer"] = float(snapshot["rank_regularizer"])
+        for name in snapshot:
+            if name.startswith("extra_"):
+                put(name.removeprefix("extra_"), _mean, float(snapshot[name]))
+        if epoch in run.frames:
+            self.frames.setdefault("epochs", []).append(epoch)
+            for matrix, rows in matrices.items():
+                points = self._try(f"{matrix}_coordinates", metrics.principal_coordinates, rows)
+                points = np.zeros((len(rows), 2)) if points is None else points
+                self.frames.setdefault(matrix, []).append(points.astype(np.float16).tolist())
+        self.rows.append(row)
+        return row
+
+    def final(self, snapshot: Snapshot) -> dict[str, Any]:
+        """What only the last epoch records."""
+        features, classifier = snapshot["features"], snapshot["classifier"]
+        collapse = self._try("neural_collapse", metrics.neural_collapse, features, snapshot["labels"], classifier)
+        found = (collapse or dict.fromkeys(["nc1", "nc1_ratio", "nc2", "nc3", "nc4"])) | prediction_spread(
+            features, classifier
+        )
+        for matrix, rows in self._matrices(snapshot).items():
+            for name, metric in (
+                ("simplex_distance", metrics.simplex_distance),
+                ("fourier_power", metrics.fourier_power),
+                ("coordinates", metrics.principal_coordinates),
+            ):
+                found[f"{matrix}_{name}"] = self._try(f"{matrix}_{name}", metric, rows)
+        return {name: _seven_digits(value) for name, value in found.items()}
+
+
+def _mean(*values: float | None) -> float:
+    numbers = [value for value in values if value is not None and math.isfinite(value)]
+    if len(numbers) < len(values):
+        raise metrics.UndefinedMetric("it is made from a vector or a matrix that is zero.")
+    return sum(numbers) / len(numbers)
+
+
+def _seven_digits(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return [_seven_digits(item) for item in value]
+    return float(f"{value:.7g}") if isinstance(value, float) else value
