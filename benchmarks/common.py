@@ -1,8 +1,8 @@
 """The workloads, and how a result is timed and written down."""
 
-import math
 import platform
-import time
+import statistics
+import timeit
 from collections.abc import Callable
 from pathlib import Path
 
@@ -27,16 +27,15 @@ def low_rank_workloads() -> dict[str, Settings]:
     }
 
 
-def fastest(contenders: dict[str, Callable[[], object]], rounds: int, calls: int = 3) -> dict[str, float]:
-    """Each one's shortest call in ms. They take turns, so that a slow spell of the machine falls on all alike."""
-    best = dict.fromkeys(contenders, math.inf)
-    for _ in range(rounds):
-        for name, contender in contenders.items():
-            for _ in range(calls):
-                began = time.perf_counter()
-                contender()
-                best[name] = min(best[name], 1000 * (time.perf_counter() - began))
-    return best
+def timed(call: Callable[[], object]) -> float:
+    """The median of three calls in ms, after one to warm up."""
+    return 1000 * statistics.median(timeit.repeat(call, number=1, repeat=4)[1:])
+
+
+def fastest(timers: dict[str, Callable[[], float]], rounds: int) -> dict[str, float]:
+    """Each timer's best round. They take turns, so that a slow spell of the machine falls on all alike."""
+    times = [{name: timer() for name, timer in timers.items()} for _ in range(rounds)]
+    return {name: min(each[name] for each in times) for name in timers}
 
 
 def table(header: list[str], rows: list[list[str]]) -> str:
@@ -45,7 +44,9 @@ def table(header: list[str], rows: list[list[str]]) -> str:
 
 
 def report(text: str, device: str, output: Path | None) -> None:
-    text += f"\n\nMeasured on: {device_name(device)}, PyTorch {torch.__version__}, Python {platform.python_version()}.\n"
+    text += (
+        f"\n\nMeasured on: {device_name(device)}, PyTorch {torch.__version__}, Python {platform.python_version()}.\n"
+    )
     print(text)
     if output:
         output.write_text(text, encoding="utf-8")

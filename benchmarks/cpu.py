@@ -1,22 +1,24 @@
 """Our step against the textbook's, the bare matrix products and TransformerLens: one thread, K = 97."""
 
 import argparse
+import multiprocessing
 import statistics
 from collections.abc import Callable
+from concurrent.futures import Executor, ProcessPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
 
 import safetensors.torch
 import torch
 
-from benchmarks.common import dense_workloads, fastest, low_rank_workloads, report, table
+from benchmarks.common import dense_workloads, fastest, low_rank_workloads, report, table, timed
 from bnclib.files import PAPER_DATA
 from bnclib.grid import path_of
 from bnclib.models.base import Tensors
 from bnclib.protocols import Settings, settings
 from bnclib.runs.store import WEIGHTS
 from bnclib.training.batch import Batch, starting_weights
-from bnclib.training.machine import tuned
+from bnclib.training.machine import keep_freed_memory, tuned
 from bnclib.training.records import Log, snapshots
 from tests.textbook import Textbook
 
@@ -70,44 +72,59 @@ def late_weights(run: Settings) -> Tensors:
     return starting_weights(run, safetensors.torch.load_file(PAPER_DATA / path_of(dense) / WEIGHTS))
 
 
-def measure(run: Settings, rounds: int, late: bool) -> dict[str, float]:
+def time_peer(run: Settings, weights: bytes, lens: bool = False) -> float:
+    torch.set_num_threads(1)
+    reference = Textbook(run, safetensors.torch.load(weights))
+    return timed(transformer_lens(reference) if lens else reference.step)
+
+
+def measure(run: Settings, rounds: int, late: bool, plain: Executor) -> dict[str, float]:
+    """`plain` is a process with PyTorch's defaults; this one has our allocator settings and flushes denormals."""
     weights = late_weights(run) if late else starting_weights(run)
-    batch, reference, log = Batch([run], [weights]), Textbook(run, weights), Log(run)
-    contenders: dict[str, Callable[[], object]] = {
-        "textbook": reference.step,
-        "step": batch.step,
-        "record": lambda: log.record(1, snapshots(batch)[0]),
-        "bare": bare_products(run),
+    batch, log = Batch([run], [weights]), Log(run)
+    saved = safetensors.torch.save({name: W.contiguous() for name, W in weights.items()})
+    timers: dict[str, Callable[[], float]] = {
+        "textbook": lambda: plain.submit(time_peer, run, saved).result(),
+        "step": lambda: timed(batch.step),
+        "record": lambda: timed(lambda: log.record(1, snapshots(batch)[0])),
     }
-    if run.architecture == "transformer" and not run.rank and not late and find_spec("transformer_lens"):
-        contenders["lens"] = transformer_lens(reference)
-    ms = fastest(contenders, rounds)
+    if not late:
+        timers |= {"tuned": lambda: time_peer(run, saved), "bare": lambda: timed(bare_products(run))}
+        if run.architecture == "transformer" and not run.rank and find_spec("transformer_lens"):
+            timers["lens"] = lambda: plain.submit(time_peer, run, saved, lens=True).result()
+    ms = fastest(timers, rounds)
     return ms | {"ours": ms["step"] + ms["record"] * len(run.records) / run.epochs}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=6)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--output", type=Path)
     args = parser.parse_args()
     rows, notes, ratios = [], [], []
-    with tuned("cpu"):  # the textbook gets the same allocator and flushed denormals
+    keep_freed_memory()
+    with tuned("cpu"):
         for name, run in (dense_workloads() | low_rank_workloads()).items():
-            early, late = (measure(run, args.rounds, late) for late in (False, True))
-            speedups = [ms["textbook"] / ms["ours"] for ms in (early, late)]
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as plain:
+                early, late = (measure(run, args.rounds, late, plain) for late in (False, True))
+            speedups = [ms["textbook"] / ms["ours"] for ms in (early, late)] + [early["tuned"] / early["ours"]]
             times = [f"{early[key]:.1f}" for key in ("textbook", "step", "ours", "bare")]
             rows.append([name, *times, *(f"{ratio:.1f}×" for ratio in speedups)])
             ratios += [] if run.rank else [[*speedups, early["ours"] / early["bare"]]]
             if "lens" in early:
                 ratio = early["lens"] / early["ours"]
-                notes.append(f"TransformerLens takes {early['lens']:.0f} ms for the Transformer, {ratio:.1f}× ours.")
-    at_start, at_end, over_bare = map(statistics.geometric_mean, zip(*ratios, strict=True))
-    header = ["workload", "textbook (ms)", "ours (ms)", "with records (ms)", "bare products (ms)"]
+                notes.append(
+                    f"TransformerLens takes {early['lens']:.0f} ms for the Transformer, {ratio:.1f}× our time."
+                )
+    at_start, at_end, over_tuned, over_bare = map(statistics.geometric_mean, zip(*ratios, strict=True))
+    header = ["workload", "textbook, ms", "ours, ms", "with records, ms", "bare products, ms"]
+    header += ["speed-up", "late in training", "over a tuned textbook"]
     summary = (
-        f"Geometric mean of the five dense workloads: **{at_start:.1f}×** the textbook's speed at the start of training "
-        f"and **{at_end:.1f}×** late in it; {over_bare:.2f}× the time of the bare products."
+        f"Geometric means of the five dense workloads: a speed-up of **{at_start:.1f}×** at the start of training, "
+        f"{at_end:.1f}× late in it, and {over_tuned:.1f}× over a tuned textbook. "
+        f"A step with its records takes {over_bare:.2f}× the time of the bare products."
     )
-    report(f"{table([*header, 'speed-up', 'late'], rows)}\n\n{' '.join([summary, *notes])}", "cpu", args.output)
+    report(f"{table(header, rows)}\n\n{' '.join([summary, *notes])}", "cpu", args.output)
 
 
 if __name__ == "__main__":

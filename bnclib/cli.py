@@ -128,6 +128,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
     except OSError as error:
         print(f"bnc: {error.filename or 'a file'}: {error.strerror or error}.", file=sys.stderr)
-        return 2 if isinstance(error, FileNotFoundError | FileExistsError | IsADirectoryError | NotADirectoryError) else 1
+        return (
+            2 if isinstance(error, FileNotFoundError | FileExistsError | IsADirectoryError | NotADirectoryError) else 1
+        )
     except KeyboardInterrupt:
         return 130

@@ -135,7 +135,9 @@ def test_check_values(source, protocol, architecture, device, tmp_path):
     rows = check_values()[source, protocol, architecture]
     first, _, last = rows[0]["seeds"].partition("-")
     seeds = list(range(int(first), int(last or first) + 1))
-    runs = train(tmp_path, device, protocol=protocol, architectures=architecture, moduli=rows[0]["K"], seeds=seeds, lambdas=1)
+    runs = train(
+        tmp_path, device, protocol=protocol, architectures=architecture, moduli=rows[0]["K"], seeds=seeds, lambdas=1
+    )
     for row in rows:
         ours = np.mean([run.table.set_index("epoch").loc[int(row["epoch"]), row["column"]] for run in runs])
         if source == "authors":

@@ -111,7 +111,9 @@ class Textbook(nn.Module):
             gate = (1 + math.cos(math.pi * (epoch - 1) / 5999)) / 2 if epoch < 6000 else 0.0
             core, tail = h @ (A[:, :2] @ B[:2]), h @ (A[:, 2:] @ B[2:])
             penalty = ((A[:, 2:] ** 2).mean() + (B[2:] ** 2).mean()) / 2
-            return F.cross_entropy(core + gate * tail, labels) + F.cross_entropy(core, labels) + run.lambda_reg * penalty
+            return (
+                F.cross_entropy(core + gate * tail, labels) + F.cross_entropy(core, labels) + run.lambda_reg * penalty
+            )
         h = self.body(self.tokens)
         grid, penalty = h.view(run.K, run.K, -1), 0
         for role in (0, 1):

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -58,7 +59,24 @@ class LastLayerModel(Model):
 
     def read(self, t: Tensors, tile: Tile, pool: bool = False) -> tuple[Tensor, Tensor | None]:
         h = self.features(t, tile)
-        return h @ t["head"] if "head" in t else h, tile.both.pool(h) if pool else None
+        return project(h, t["head"]) if "head" in t else h, tile.both.pool(h) if pool else None
+
+
+class _Project(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, h: Tensor, W: Tensor) -> Tensor:
+        ctx.save_for_backward(h, W)
+        return h @ W
+
+    @staticmethod
+    def backward(ctx: Any, error: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+        h, W = ctx.saved_tensors
+        return error @ W.mT, (error.mT @ h).mT
+
+
+def project(h: Tensor, W: Tensor) -> Tensor:
+    """h @ W for a narrow W. Its gradient is computed transposed, which BLAS does a fifth faster."""
+    return _Project.apply(h, W)
 
 
 def normal(generator: torch.Generator, *shape: int, fan: int) -> Tensor:

@@ -3,14 +3,16 @@
 Throughout the models B is the number of runs in a batch, and n the number of pairs in a tile.
 """
 
+import warnings
 from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag
+from torch.nn.functional import embedding_bag, pad
 
 HEADS = 4
+warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
 
 
 class Lookup:
@@ -48,6 +50,16 @@ class Lookup:
         index, starts = (self.readers, self.reader_starts) if transpose else (self.rows, self.starts)
         return embedding_bag(index, values, starts, mode="sum", per_sample_weights=weights)
 
+    def dots(self, grad: Tensor, table: Tensor) -> Tensor:
+        """The gradient of each weight: the dot product of its pair's gradient with the row that it scaled."""
+        if grad.is_cuda:
+            backward = torch.ops.aten._embedding_bag_per_sample_weights_backward
+            return backward(grad, table, self.rows, self.starts, self.owners, 0)
+        ends = pad(self.starts, (0, 1), value=len(self.rows))
+        zeros, size = grad.new_zeros(len(self.rows)), (len(grad), len(table))
+        pattern = torch.sparse_csr_tensor(ends, self.rows, zeros, size, check_invariants=False)
+        return torch.sparse.sampled_addmm(pattern, grad, table.T).values()
+
 
 class _Product(torch.autograd.Function):
     @staticmethod
@@ -60,11 +72,7 @@ class _Product(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor | None, None, None]:  # type: ignore[override]
         lookup, (table, weights) = ctx.lookup, ctx.saved_tensors
         grad = grad.contiguous()
-        to_weights = None
-        if weights is not None:  # each weight's gradient is the dot product of `grad` with the row that it scaled
-            to_weights = torch.ops.aten._embedding_bag_per_sample_weights_backward(
-                grad, table.flatten(0, 1), lookup.rows, lookup.starts, lookup.owners, 0
-            ).view_as(weights)
+        to_weights = None if weights is None else lookup.dots(grad, table.flatten(0, 1)).view_as(weights)
         return lookup.multiply(grad, weights, not ctx.transpose).view(ctx.shape), to_weights, None, None
 
 
@@ -95,7 +103,8 @@ class Tile:
     def heads(self) -> Lookup:
         """Nine rows: x and y in each head's block of 2K rows, and x in a last block of K."""
         blocks = 2 * self.K * torch.arange(HEADS, device=self.x.device)
-        index = torch.cat([blocks + self.x, blocks + self.K + self.y, 2 * self.K * HEADS + self.x], dim=-1)
+        pairs = torch.stack([blocks + self.x, blocks + self.K + self.y], dim=-1).flatten(-2)
+        index = torch.cat([pairs, 2 * self.K * HEADS + self.x], dim=-1)
         return Lookup(index, (2 * HEADS + 1) * self.K)
 
     def error(self, logits: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from bnclib.models.base import Model, Tensors, normal
+from bnclib.models.base import Model, Tensors, normal, project
 from bnclib.models.lookup import HEADS, Tile
 
 
@@ -63,13 +63,13 @@ class Transformer(Model):
     def read(self, t: Tensors, tile: Tile, pool: bool = False) -> tuple[Tensor, Tensor | None]:
         # A softmax over three values is much faster along a long, contiguous axis of pairs.
         attention = tile.both.gather(t["scores"]).mT.unflatten(1, (3, HEADS)).softmax(dim=1)
-        weights = pad(attention[:, :2].flatten(1, 2).mT, (0, 1), value=1.0).contiguous()  # B × n × 9
+        weights = pad(attention[:, :2].transpose(1, 3).flatten(2), (0, 1), value=1.0).contiguous()  # B × n × 9
         if "hidden" in t:
             hidden, skip = tile.heads.gather(t["hidden"], weights, relu=True), tile.heads.gather(t["skip"], weights)
         else:
             r = tile.heads.gather(t["residual"], weights)
             hidden, skip = (r @ t["W_in"]).relu(), r @ t["head"] if "head" in t else r
-        out = torch.baddbmm(skip, hidden, t["out"])
+        out = project(hidden, t["out"]) + skip
         if not pool:
             return out, None
         if "hidden" in t:

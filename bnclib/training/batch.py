@@ -11,7 +11,7 @@ from bnclib.models.lookup import Tile
 from bnclib.protocols import Settings
 from bnclib.training.objectives import OBJECTIVES, cross_entropy, gated, low_rank
 
-TILE_PAIRS = 2400  # on a CPU; a GPU takes all pairs at once
+TILE_PAIRS = 3400  # on a CPU; a GPU takes all pairs at once
 MOMENTS = ("exp_avg", "exp_avg_sq")
 
 

@@ -93,6 +93,7 @@ def work(root: Path, jobs: list[Job], device: str, threads: int, sharers: int, s
             stop.set()
             raise
 
+    machine.keep_freed_memory()
     with ThreadPoolExecutor(threads) as pool:
         for future in [pool.submit(one_thread) for _ in range(threads)]:
             future.result()

@@ -26,7 +26,9 @@ from bnclib.training.progress import Progress
 # On a GPU one batch cannot fill the chip, so each process keeps several going on streams of their own. Python's lock
 # lets only one thread measure at a time, which is why there are several processes too.
 STREAMS = 4
-ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1")
+ONE_THREAD = dict.fromkeys(
+    ["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1"
+)
 
 
 def cores() -> int:

@@ -1,6 +1,7 @@
 """The machine and the code that train: choosing a device, setting it up, and describing both for the record."""
 
 import contextlib
+import ctypes
 import json
 import os
 import platform
@@ -25,13 +26,19 @@ def choose_device(wanted: str | None) -> str:
     return "cuda" if wanted != "cpu" and torch.cuda.is_available() else "cpu"
 
 
+def keep_freed_memory() -> None:
+    """Have glibc reuse large blocks. By default it hands them back, and every step pays for page faults again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold, arena_max = -1, -3, -8  # option numbers from malloc.h
+        for option, value in ((trim_threshold, 2**30), (mmap_threshold, 2**25), (arena_max, 1)):
+            ctypes.CDLL(None).mallopt(option, value)
+
+
 @contextlib.contextmanager
 def tuned(device: str) -> Iterator[None]:
     """Set the calling thread up for training."""
     torch.set_num_threads(1)  # runs go in parallel, not operations: the numbers then do not depend on --jobs
     torch.set_flush_denormal(True)  # late in training softmax is full of denormals, which are slow
-    # Freeing one large block teaches glibc to keep blocks up to that size, which saves page faults on every step.
-    torch.empty(31 * 2**20, dtype=torch.uint8)
     stream = torch.cuda.stream(torch.cuda.Stream()) if device == "cuda" else contextlib.nullcontext()
     try:
         with stream, torch.autograd.set_multithreading_enabled(False):

@@ -51,7 +51,10 @@ def snapshots(batch: Batch, last: bool = False) -> list[Snapshot]:
             logits = h @ head
             losses = cross_entropy(logits.flatten(0, 1), tile.labels.flatten(), reduction="none").view(len(h), -1)
             add(f"{part}_loss", losses.double().sum(dim=1) / pairs)
-            add(f"{part}_accuracy", (logits.max(dim=-1, keepdim=True).indices == tile.labels).double().sum((1, 2)) / pairs)
+            add(
+                f"{part}_accuracy",
+                (logits.max(dim=-1, keepdim=True).indices == tile.labels).double().sum((1, 2)) / pairs,
+            )
             if run.rank:
                 add("roles", tile.both.pool(h.double()) / run.classes)
             if run.controls:
