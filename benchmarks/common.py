@@ -8,10 +8,8 @@ from pathlib import Path
 
 import torch
 
-from bnclib.protocols import ARCHITECTURES, Settings, settings
+from bnclib.protocols import ARCHITECTURES, NAMES, Settings, settings
 from bnclib.training.machine import device_name
-
-NAMES = {"mlp": "MLP", "transformer": "Transformer", "lstm": "LSTM", "rnn": "RNN"}
 
 
 def dense_workloads(K: int = 97) -> dict[str, Settings]:

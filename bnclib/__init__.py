@@ -1,3 +1,23 @@
 """The library under the book. Its public names are listed in the book's API reference."""
 
+import importlib
+from typing import Any
+
 __version__ = "0.1.0"
+__all__ = ["BncError", "InputError", "Measurement", "Tracker", "evidence", "measure", "metrics", "theory"]
+_HOMES = {
+    "BncError": "errors",
+    "InputError": "errors",
+    "Measurement": "own.measurement",
+    "Tracker": "own.tracker",
+    "measure": "own.geometry",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that each command loads only what it needs."""
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"bnclib.{_HOMES[name]}"), name)
+    if name in __all__:
+        return importlib.import_module(f"bnclib.{name}")
+    raise AttributeError(f"module 'bnclib' has no attribute {name!r}")

@@ -3,9 +3,14 @@
 import codecs
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from bnclib.errors import InputError
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 PACKAGE = Path(__file__).resolve().parent
 # A wheel carries the book and the data inside the package; in a checkout they stand beside it.
 INSTALLED = (PACKAGE / "_bundle").is_dir()
@@ -25,6 +30,21 @@ def write_atomically(path: Path, content: bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def as_text(cell: object) -> object:
+    """A cell of a CSV file that a spreadsheet will not run as a formula. `from_text` undoes it."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip("'").startswith(FORMULA_STARTS) else cell
+
+
+def from_text(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and cell.lstrip("'").startswith(FORMULA_STARTS) else cell
+
+
+def write_csv(path: Path, table: "pd.DataFrame") -> None:
+    words = table.select_dtypes(exclude="number")
+    table = table.assign(**{name: words[name].astype(object).map(as_text) for name in words})
+    write_atomically(path, table.to_csv(index=False, float_format="%.7g", lineterminator="\n").encode())
 
 
 def decode(content: bytes) -> str:

@@ -168,7 +168,7 @@ SETTINGS: dict[str, Reader] = {
     "learning_rule": sweepable(choice("bp", "fa", "dfa", "kp")),
     "frozen_blocks": sweepable(flag),
 }
-NOTEBOOK: dict[str, Reader] = {"data": text, "train": flag}
+NOTEBOOK: dict[str, Reader] = {"data": text, "train": flag, "output": text}
 KEYS = GRID | SETTINGS | NOTEBOOK
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 ARCHITECTURES = ("mlp", "transformer", "lstm", "rnn")
+NAMES = {"mlp": "MLP", "transformer": "Transformer", "lstm": "LSTM", "rnn": "RNN"}
 WIDTHS = {"mlp": (256, 128), "transformer": (128, 512)}  # embedding_dim and hidden_dim; 128 and 128 for the rest
 
 
@@ -50,6 +51,11 @@ class Settings:
     @property
     def train_size(self) -> int:
         return int(self.train_fraction * self.classes * self.classes)
+
+    @property
+    def tuned_on(self) -> bool:
+        """Whether the authors chose Figure 2's settings by looking at this run."""
+        return self.formal and (self.protocol, self.architecture, self.K) == ("fig2", "mlp", 97) and 1 <= self.seed <= 3
 
     @property
     def records(self) -> list[int]:
@@ -177,12 +183,12 @@ FIGURES = {
 }
 
 
-def settings(protocol: str, architecture: str, K: int, seed: int, **changes: Any) -> Settings:
-    """One run of a protocol: the paper's settings, with `changes` on top."""
+def settings(protocol: str, architecture: str, K: int, seed: int, **changed: Any) -> Settings:
+    """One run of a protocol: the paper's settings, with `changed` on top."""
     definition = PROTOCOLS[protocol]
     embedding_dim, hidden_dim = WIDTHS.get(architecture, (128, 128))
     values = {"embedding_dim": embedding_dim, "hidden_dim": hidden_dim, **definition.values}
-    values |= (definition.mlp if architecture == "mlp" else {}) | changes
+    values |= (definition.mlp if architecture == "mlp" else {}) | changed
     values.setdefault("embedding_lr", values["lr"])
     values.setdefault("embedding_weight_decay", values["weight_decay"])
     run = Settings(protocol, architecture, K, seed, **values)
@@ -191,15 +197,20 @@ def settings(protocol: str, architecture: str, K: int, seed: int, **changes: Any
     return replace(run, betas=(run.betas[0], run.betas[1]), task_table=table)
 
 
+def changes(run: Settings) -> dict[str, Any]:
+    """The settings in which a run differs from the paper's run of that protocol and architecture."""
+    paper = settings(run.protocol, run.architecture, run.K, run.seed, lambda_reg=run.lambda_reg)
+    return {key: getattr(run, key) for key in run.differences(paper, ignore=["formal"])}
+
+
 def departure(run: Settings) -> tuple[str, Any, Any] | None:
-    """The first setting in which a run leaves the paper's protocol, as (key, its value, the paper's). Seeds are free."""
+    """Where a run first leaves the paper's protocol, as (key, its value, the paper's). Seeds are free."""
     protocol = PROTOCOLS[run.protocol]
     for key, value in (("architectures", run.architecture), ("moduli", run.K), ("lambdas", run.lambda_reg)):
         if value not in getattr(protocol, key):
             return key, value, list(getattr(protocol, key))
-    paper = settings(run.protocol, run.architecture, run.K, run.seed, lambda_reg=run.lambda_reg)
-    for key in run.differences(paper, ignore=["formal"]):
-        return key, getattr(run, key), getattr(paper, key)
+    for key, value in changes(run).items():
+        return key, value, getattr(settings(run.protocol, run.architecture, run.K, run.seed), key)
     return None
 
 

@@ -1,22 +1,26 @@
 """The columns of a metrics table, and the range of each."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
+from bnclib import metrics
+from bnclib.metrics.rows import Rows
 from bnclib.protocols import Settings
 
 MATRICES = ("classifier", "embedding")
 IDENTITY = ["architecture", "K", "seed", "epoch"]
 FIT = ["train_loss", "test_loss", "train_accuracy", "test_accuracy"]
-GEOMETRY = [
-    "best_cyclic_score",
-    "best_frequency",
-    "unrestricted_cyclic_score",
-    "unrestricted_frequency",
-    "participation_rank",
-    "top2_variance",
-    "spectral_gap",
-    "frequency_count",
-]
+GEOMETRY: dict[str, Callable[[Rows], float]] = {
+    "best_cyclic_score": metrics.best_cyclic_score,
+    "best_frequency": metrics.best_frequency,
+    "unrestricted_cyclic_score": partial(metrics.best_cyclic_score, coprime=False),
+    "unrestricted_frequency": partial(metrics.best_frequency, coprime=False),
+    "participation_rank": metrics.participation_rank,
+    "top2_variance": metrics.top2_variance,
+    "spectral_gap": metrics.spectral_gap,
+    "frequency_count": metrics.frequency_count,
+}
 SPECTRUM = ["participation_rank", "entropy_rank", "top2_tail"]
 TOKENS, FEATURES = "matched_alignment", "centered_feature_classifier_alignment"
 CONTROL = {TOKENS: "shuffled_alignment", FEATURES: f"shuffled_{FEATURES}"}

@@ -23,6 +23,7 @@ FORMAT_VERSION = 1
 METRICS_VERSION = 1  # raise it when a metric's definition changes; validation then reports older runs as stale
 RECORD, TABLE, FINAL = "run.json", "metrics.csv", "final.json"
 WEIGHTS, TRAJECTORY, CHECKPOINT = "weights.safetensors", "trajectory.safetensors", "checkpoint.safetensors"
+FILES = (TABLE, FINAL, TRAJECTORY, WEIGHTS)  # what a finished run can have beside its record
 LOCK = ".lock"
 FINISHED = ("complete", "degenerate", "failed")
 
@@ -90,9 +91,14 @@ class Run:
         import pandas as pd  # not at the top: training processes never read a table
 
         try:
-            return pd.read_csv(io.BytesIO(self.read(TABLE)))
+            return pd.read_csv(io.BytesIO(self.read(TABLE)), low_memory=False)
         except ValueError:
             raise DamagedRun(f"{self.file(TABLE)}: is empty or is not a table.") from None
+
+    @cached_property
+    def last(self) -> dict[str, Any]:
+        """The table's last row. A run that failed before its first record has NaN in every column."""
+        return self.table.iloc[-1].to_dict() if len(self.table) else dict.fromkeys(self.table, float("nan"))
 
     @cached_property
     def final(self) -> dict[str, Any]:
@@ -125,12 +131,13 @@ def read_run(folder: Path) -> Run | None:
     return run
 
 
-def run_folders(root: Path) -> list[Path]:
+def run_folders(root: Path, protocol: str | None = None) -> list[Path]:
     """The folders of the runs in a runs folder. Studies under `variations` are runs folders of their own."""
     if not root.is_dir():
         raise InputError(f"{root}: no such folder. Name a runs folder, such as the --output of bnc train.")
     names = (RECORD, TABLE, f"{TABLE}.gz")
-    return sorted({p.parent for protocol in PROTOCOLS for p in (root / protocol).rglob("*.*") if p.name in names})
+    tops = [root / name for name in ([protocol] if protocol else PROTOCOLS)]
+    return sorted({path.parent for top in tops for path in top.rglob("*.*") if path.name in names})
 
 
 def studies(root: Path) -> list[Path]:
@@ -138,5 +145,4 @@ def studies(root: Path) -> list[Path]:
 
 
 def read_runs(root: Path, protocol: str | None = None) -> list[Run]:
-    folders = [folder for folder in run_folders(root) if protocol in (None, folder.relative_to(root).parts[0])]
-    return [run for folder in folders if (run := read_run(folder))]
+    return [run for folder in run_folders(root, protocol) if (run := read_run(folder))]

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,22 +14,12 @@ from bnclib import metrics
 from bnclib.metrics.collapse import prediction_spread
 from bnclib.metrics.rows import Rows
 from bnclib.protocols import Settings
-from bnclib.runs.columns import CONTROL, FEATURES, FIT, MATRICES, SPECTRUM, TOKENS
+from bnclib.runs.columns import CONTROL, FEATURES, FIT, GEOMETRY, MATRICES, SPECTRUM, TOKENS
 from bnclib.training.batch import Batch
 from bnclib.training.objectives import tail_penalty
 from bnclib.variations.tasks import logarithm_order
 
 Snapshot = dict[str, np.ndarray]
-GEOMETRY: dict[str, Callable[[Rows], float]] = {
-    "best_cyclic_score": metrics.best_cyclic_score,
-    "best_frequency": metrics.best_frequency,
-    "unrestricted_cyclic_score": partial(metrics.best_cyclic_score, coprime=False),
-    "unrestricted_frequency": partial(metrics.best_frequency, coprime=False),
-    "participation_rank": metrics.participation_rank,
-    "top2_variance": metrics.top2_variance,
-    "spectral_gap": metrics.spectral_gap,
-    "frequency_count": metrics.frequency_count,
-}
 
 
 @torch.no_grad()

@@ -1,0 +1,35 @@
+"""bnc audit"""
+
+import json
+from argparse import Namespace
+from typing import Any
+
+from bnclib.evidence.trials import in_words
+from bnclib.evidence.verdicts import audit, cells_at
+from bnclib.protocols import NAMES
+
+
+def _line(claim: dict[str, Any], cell: dict[str, Any]) -> str:
+    others = [other for other in claim["cells"] if other["architecture"] == cell["architecture"] and other is not cell]
+    beside = [f"K={other['K']}: {other['k']}/{other['n']}" for other in others if other["n"]]
+    if honest := cell.get("without_tuned"):
+        beside.append(f"without the tuned seeds: {honest['verdict']}, {in_words(honest)}")
+    if censored := sum("censored" in onsets.values() for onsets in cell.get("onsets", {}).values()):
+        beside.append(f"{censored} censored")
+    return f"  {NAMES[cell['architecture']]:12} {cell['verdict']:13} {in_words(cell):20} {'; '.join(beside)}".rstrip()
+
+
+def run(args: Namespace) -> int:
+    found = audit(args.data)
+    if args.json:
+        print(json.dumps(found, indent=1))
+        return 0
+    print(f"At K={found['K']}: seeds that meet each claim, with the exact 95% interval for their rate.")
+    for claim in found["claims"]:
+        whose = "the paper's claim" if claim["origin"] == "paper" else "our question"
+        print(f"\n{claim['claim']} ({claim['protocol']}; {whose}): {claim['rule']}")
+        print(*(_line(claim, cell) for cell in cells_at(claim).values()), sep="\n")
+    print(f"\n{found['formal_runs']} formal runs; {found['exploratory_runs_left_out']} exploratory ones were left out.")
+    for flagged in found["flagged"]:
+        print(f"{flagged['run']}: {', '.join(flagged['flags'])}")
+    return 0

@@ -1,0 +1,26 @@
+"""bnc status"""
+
+import json
+from argparse import Namespace
+
+from bnclib.runs.status import STATES, status
+
+
+def run(args: Namespace) -> int:
+    found = status(args.data)
+    if args.json:
+        print(json.dumps(found, indent=1))
+        return 0
+    columns = ["expected", *STATES, "further", "exploratory"]
+    print(" " * 7, *columns, sep="  ")
+    for figure, counts in found["figures"].items():
+        print(f"{figure:7}", *(f"{counts[name]:{len(name)}}" for name in columns), sep="  ")
+    print()
+    for step, n in found["steps"].items():
+        finished = n["expected"] - n["missing"] - n["running"]
+        print(f"Step {step}: {'complete' if n['done'] else 'incomplete'}, {finished} of {n['expected']} runs finished.")
+    for study, states in found["variations"].items():
+        print(f"variations/{study}: {', '.join(f'{n} {state}' for state, n in states.items()) or 'no runs'}.")
+    if not all(n["done"] for n in found["steps"].values()):
+        print("To train the rest: bnc train --all --output <this folder>")
+    return 0

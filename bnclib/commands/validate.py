@@ -1,0 +1,36 @@
+"""bnc validate"""
+
+import json
+from argparse import Namespace
+
+from bnclib.errors import InputError
+from bnclib.protocols import FIGURES, paper_grid
+from bnclib.runs.validate import validate
+
+
+def run(args: Namespace) -> int:
+    protocols = list(dict.fromkeys(FIGURES.values())) + ["dense"]
+    if args.figure != "all":
+        protocols = [FIGURES[args.figure]] + ["dense"] * (args.figure in ("fig_s1", "fig_s2"))
+    report = validate(args.data, None if args.figure == "all" else protocols)
+    if not report.runs and not report.faults and (args.data / "run.json").exists():
+        raise InputError(f"{args.data}: is one run. Name the runs folder that holds it.")
+    finished = {run.settings for run in report.runs if run.finished}
+    counts = {
+        "runs": len(report.runs),
+        "failed": sum(run.state == "failed" for run in report.runs),
+        "degenerate": sum(run.state == "degenerate" for run in report.runs),
+        "running": sum(not run.finished for run in report.runs),
+        "without_weights": len(report.without_weights),
+        "missing": sum(run not in finished for protocol in protocols for run in paper_grid(protocol)),
+    }
+    if args.json:
+        print(json.dumps({"valid": not report.faults, **counts, "faults": report.faults}, indent=1))
+    else:
+        summary = (
+            "Checked {runs} runs: {failed} failed, {degenerate} degenerate, {running} running, and "
+            "{without_weights} without their optional weights. The paper's grid lacks {missing}."
+        )
+        verdict = f"Not valid: {len(report.faults)} fault(s)." if report.faults else "Valid: no faults."
+        print(*report.faults, summary.format(**counts), verdict, sep="\n")
+    return 1 if report.faults else 0

@@ -1,0 +1,206 @@
+"""A matrix from the files that people have. No file can run code."""
+
+import pickle
+import re
+import warnings
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+
+from bnclib.errors import InputError
+from bnclib.files import require_file
+from bnclib.own.text import Cells, is_number, is_word, read_cells
+
+MEGABYTES = 20_000
+BINARY = (".npy", ".npz", ".safetensors", ".pt", ".pth", ".ckpt", ".bin", ".pkl", ".pickle")
+INDEX_NAMES = re.compile(r"|unnamed.*|index|idx|id|row|k|token|class|label|residue|name|#", re.IGNORECASE)
+Shelf = dict[str, tuple[tuple[int, ...], Callable[[], Any]]]  # each tensor's shape, and how to load it
+
+
+def _counts(values: np.ndarray) -> bool:
+    """Whether these are 0, 1, 2, … or 1, 2, 3, …"""
+    return len(values) > 1 and values[0] in (0, 1) and bool((np.diff(values) == 1).all())
+
+
+def _whole(values: np.ndarray) -> bool:
+    return bool((values == values.round())[np.isfinite(values)].all())
+
+
+def _has_header(cells: Cells) -> bool:
+    first, width = cells.rows[0], len(cells.rows[0])
+    labelled = sum(all(is_word(row[c]) for row in cells.rows[-2:]) for c in range(min(2, width - 1)))
+    names = first[labelled:]
+    if any(map(is_word, names)) and not any(is_number(cell) and not cell.isdigit() for cell in names):
+        return True
+    numbered = [cell for cell in names if cell]
+    if not all(cell.isdigit() for cell in numbered) or not _counts(np.array(numbered, dtype=float)):
+        return False
+    if first[0] and _whole(cells.numbers(1, list(range(labelled, width)))):
+        raise InputError(f"{cells.path}: the first row may be column numbers or data. Pass --header or --no-header.")
+    return True
+
+
+def _text_matrix(path: Path, header: bool | None, index: bool | None, notes: list[str]) -> np.ndarray:
+    cells = read_cells(path)
+    top, width = int(_has_header(cells) if header is None else header), len(cells.rows[0])
+    if top == len(cells.rows):
+        raise InputError(f"{path}: has column names, but no numbers.")
+    notes += ["The first row was read as column names."] * top
+    left = 0
+    while left < width - 1 and index is not False:
+        if 2 * sum(is_word(row[left]) for row in cells.rows[top:]) <= len(cells.rows) - top:
+            break
+        left += 1
+    columns = list(range(left, width))
+    values = cells.numbers(top, columns)
+    while values.shape[1] > 1 and index is not False:
+        first, name = values[:, 0], cells.rows[0][left] if top else None
+        named = name is not None and INDEX_NAMES.fullmatch(name) and _whole(first)
+        if not (named or (index and not left)):
+            if not (_whole(first) and len(set(first)) == len(first) > 2):
+                break
+            if not _counts(np.sort(first)) and _whole(values[:, 1:]):
+                break
+            if not _counts(np.sort(first)) or _whole(values[:, 1:]):
+                raise InputError(f"{path}: column {left + 1} may be row numbers or data. Pass --index or --no-index.")
+        values, left = values[:, 1:], left + 1
+        if _counts(np.sort(first)) and not _counts(first):
+            order = first.argsort()
+            values, cells.lines[top:] = values[order], [cells.lines[top + row] for row in order]
+            notes.append(f"The rows were sorted by the numbers in column {left}.")
+    notes += [f"Column {column + 1} was read as row names, not as a feature." for column in range(left)]
+    for row, column in np.argwhere(~np.isfinite(values))[:1]:
+        raise InputError(
+            f"{cells.place(top + row, left + column)} is empty, NaN or infinite. Every cell needs a number."
+        )
+    return values
+
+
+def _nested(value: Any, name: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
+    if hasattr(value, "detach"):
+        yield name, value
+    elif isinstance(value, Mapping | list | tuple) and depth < 6:
+        for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
+            yield from _nested(item, f"{name}.{key}" if name else str(key), depth + 1)
+
+
+def _torch_shelf(path: Path) -> Shelf:
+    import torch
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            content = torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+    except pickle.UnpicklingError:
+        raise InputError(
+            f"{path}: holds more than tensors, so loading it could run code; it was not loaded. "
+            "Save model.state_dict() with torch.save, or use .npy or .safetensors."
+        ) from None
+    return {name: (tuple(tensor.shape), tensor.to_dense) for name, tensor in _nested(content)}
+
+
+def _npz_shelf(path: Path) -> Shelf:
+    shelf: Shelf = {}
+    with zipfile.ZipFile(path) as archive:
+        if sum(entry.file_size for entry in archive.infolist()) > 2 * 10**9:
+            raise InputError(f"{path}: unpacks to more than the limit of 2,000 MB. Save the matrix as .npy.")
+        for name in archive.namelist():
+            with archive.open(name) as file:
+                old = np.lib.format.read_magic(file) == (1, 0)
+                shape = (np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0)(file)[0]
+            shelf[name.removesuffix(".npy")] = shape, partial(_npz_array, path, name)
+    return shelf
+
+
+def _npz_array(path: Path, name: str) -> np.ndarray:
+    with np.load(path, allow_pickle=False) as archive:
+        return archive[name]
+
+
+def _shelf(path: Path) -> Shelf:
+    suffix = path.suffix.lower()
+    if suffix == ".npy":
+        array = np.lib.format.open_memmap(path, mode="r")
+        return {"": (array.shape, lambda: array)}
+    if suffix == ".safetensors":
+        file = safe_open(path, framework="pt")  # NumPy has no bfloat16
+        names = file.keys()
+        return {name: (tuple(file.get_slice(name).get_shape()), partial(file.get_tensor, name)) for name in names}
+    return _npz_shelf(path) if suffix == ".npz" else _torch_shelf(path)
+
+
+def _choose(path: Path, shelf: Shelf, key: str | None, option: str | None) -> str:
+    matrices = [name for name, (shape, _) in shelf.items() if len(shape) == 2] or list(shelf)
+    chosen = matrices if key is None else [key] if key in shelf else [n for n in shelf if n.endswith(f".{key}")]
+    if len(chosen) == 1:
+        return chosen[0]
+    if not shelf:
+        raise InputError(f"{path}: holds no tensors.")
+    listed = ", ".join(f"{name or 'unnamed'} ({'×'.join(map(str, shelf[name][0]))})" for name in matrices[:30])
+    problem = "holds several tensors" if key is None else f'has {"several tensors" if chosen else "none"} named "{key}"'
+    remedy = f"Choose one with {option}" if option else "Save the one that you mean in a file of its own"
+    raise InputError(f"{path}: {problem}. {remedy}: {listed}{', …' * (len(matrices) > 30)}.")
+
+
+def read_array(
+    path: Path, key: str | None = None, header: bool | None = None, index: bool | None = None, option: str = "--key"
+) -> tuple[Any, list[str]]:
+    """An array or a tensor, left on the disk where the format allows, and notes on how it was read."""
+    if path.suffix.lower() in BINARY:
+        return _stored(path, key, option)
+    if key is not None:
+        raise InputError(f"{path}: a text file holds one matrix, so leave {option} out.")
+    notes: list[str] = []
+    return _text_matrix(path, header, index, notes), notes
+
+
+def _stored(path: Path, key: str | None, option: str | None, preferred: str | None = None) -> tuple[Any, list[str]]:
+    require_file(path, MEGABYTES)
+    try:
+        shelf = _shelf(path)
+        name = _choose(path, shelf, preferred if preferred in shelf else key, option)
+        return shelf[name][1](), [f'Read the tensor "{name}".'] * (len(shelf) > 1)
+    except InputError:
+        raise
+    except (ValueError, RuntimeError, EOFError, LookupError, SafetensorError, zipfile.BadZipFile, zlib.error) as error:
+        if "object" in str(error).lower():
+            raise InputError(f"{path}: holds pickled objects, which could run code. Save plain numbers.") from None
+        raise InputError(f"{path}: is damaged, or is not a {path.suffix} file. Save it again.") from None
+
+
+def read_examples(path: Path, name: str) -> Any:
+    """Features or labels. In a file that holds both, they are the tensors of those names."""
+    if path.suffix.lower() in BINARY:
+        return _stored(path, None, None, preferred=name)[0]
+    if name == "features":
+        return _text_matrix(path, None, None, [])
+    cells = read_cells(path)
+    if len(cells.rows) == 1:
+        return cells.numbers(0, list(range(len(cells.rows[0]))))[0]
+    last = len(cells.rows[0]) - 1  # any column before it is an index
+    return cells.numbers(int(is_word(cells.rows[0][last]) or not cells.rows[0][0]), [last])
+
+
+def read_task_table(path: Path, largest: int) -> tuple[tuple[int, ...], ...]:
+    """K × K labels from 0 to K - 1. A text file may have a header and an index, which its shape gives away."""
+    if path.suffix.lower() in BINARY:
+        table = _stored(path, None, None)[0]
+    else:
+        cells = read_cells(path)
+        first, extra_rows = cells.rows[0], len(cells.rows) - len(cells.rows[0])
+        top = int(extra_rows == 1 or not all(map(is_number, first[extra_rows == -1 :])))
+        table = cells.numbers(top, list(range(int(top > extra_rows), len(first))))
+    K = len(table) if table.ndim else 0
+    if tuple(table.shape) != (K, K) or not 3 <= K <= largest:
+        raise InputError(f"{path}: a task is a square table of 3 to {largest} rows, not {tuple(table.shape)}.")
+    rows = table.tolist()
+    for x, y in ((x, y) for x in range(K) for y in range(K) if rows[x][y] not in range(K)):
+        raise InputError(f"{path}: the label of ({x}, {y}) is {rows[x][y]}, not a whole number from 0 to {K - 1}.")
+    if unused := set(range(K)).difference(*rows):
+        raise InputError(f"{path}: the label {min(unused)} never occurs. Every class from 0 to {K - 1} needs a pair.")
+    return tuple(tuple(map(int, row)) for row in rows)

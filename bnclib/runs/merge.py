@@ -1,0 +1,76 @@
+"""Merging runs that were made elsewhere. Everything is checked before anything is written."""
+
+import gzip
+import shutil
+import tempfile
+from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
+
+from filelock import FileLock
+
+from bnclib.errors import BncError, InputError
+from bnclib.protocols import Settings
+from bnclib.runs import store
+from bnclib.runs.store import Run
+from bnclib.runs.validate import validate
+
+
+def bundles_weights(run: Settings) -> bool:
+    """Figure 1's two networks, and the dense starts at K = 97."""
+    return run.formal and run.K == 97 and (run.protocol == "dense" or (run.protocol == "fig1" and run.seed in (1, 111)))
+
+
+def _conflict(run: Run, target: Path) -> str | None:
+    made_by = [run.record, *run.record.get("earlier", [])]
+    if run.settings.formal and any(part["code"].get("clean") is False for part in made_by):
+        return f"{run.folder}: is formal, but was trained from modified source. Commit the changes and train it again."
+    there = store.read_run(target)
+    if there is None:
+        occupied = target.is_file() or any(path.is_file() and path.name != store.LOCK for path in target.glob("*"))
+        return f"{target}: holds other files." if occupied else None
+    for key in run.settings.differences(there.settings):
+        return f'{target}: holds a run with another "{key}".'
+    if not there.finished:
+        return f"{target}: holds an unfinished run. Finish or delete it first."
+    return None if there.record["files"] == run.record["files"] else f"{target}: holds other results for this run."
+
+
+def _copy(run: Run, folder: Path, compact: bool) -> None:
+    folder.mkdir()
+    for name in store.FILES:
+        path = run.file(name)
+        if path is None or (compact and name == store.WEIGHTS and not bundles_weights(run.settings)):
+            continue
+        if compact and name in (store.TABLE, store.FINAL):
+            (folder / f"{name}.gz").write_bytes(gzip.compress(run.read(name), mtime=0))
+        else:
+            shutil.copyfile(path, folder / path.name)
+    store.write_record(folder, run.record)
+
+
+def merge(source: Path, root: Path, compact: bool = False) -> Counter[str]:
+    """Copy the finished runs of `source` into `root`, all or none, and count what was done."""
+    report = validate(source)
+    if not report.runs and not report.faults:
+        raise InputError(f"{source}: holds no runs. Name a runs folder, such as the --output of bnc train.")
+    targets = {root / run.folder.relative_to(source): run for run in report.runs if run.finished}
+    problems = report.faults + [found for target, run in targets.items() if (found := _conflict(run, target))]
+    if problems:
+        more = [f"And {len(problems) - 10} more."] * (len(problems) > 10)
+        raise BncError("\n".join([*problems[:10], *more, f"Nothing was imported; {root} is as it was."]))
+    new = {target: run for target, run in targets.items() if not (target / store.RECORD).exists()}
+    root.mkdir(parents=True, exist_ok=True)
+    with FileLock(root / store.LOCK), tempfile.TemporaryDirectory(dir=root, prefix=".import") as staging:
+        for index, run in enumerate(new.values()):  # a full disk shows here, before any run is in place
+            _copy(run, Path(staging, str(index)), compact)
+        with ExitStack() as undo:
+            for index, target in enumerate(new):
+                target.mkdir(parents=True, exist_ok=True)
+                # The record goes last, as in training.
+                for path in sorted(Path(staging, str(index)).iterdir(), key=lambda path: path.name == store.RECORD):
+                    undo.callback(path.rename(target / path.name).unlink)
+            undo.pop_all()
+    done = Counter(f"imported as {run.state}" for run in new.values())
+    skipped = {"already there": len(targets) - len(new), "unfinished and left out": len(report.runs) - len(targets)}
+    return done + Counter(skipped)

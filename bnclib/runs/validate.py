@@ -1,0 +1,142 @@
+"""Whether stored runs are what their records say. Every figure and verdict reads its runs through `checked_runs`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from bnclib.errors import BncError
+from bnclib.grid import path_of, swept_in
+from bnclib.protocols import departure
+from bnclib.runs import columns, store
+from bnclib.runs.store import DamagedRun, Run
+
+ROUNDING = 2e-6  # tables hold seven significant digits
+
+
+def _record_faults(run: Run, root: Path) -> Iterator[str]:
+    settings, path = run.settings, run.folder.relative_to(root).as_posix()
+    if path != (home := path_of(settings, swept_in(path))):
+        yield f"its settings belong in the folder {home}"
+    if settings.formal and (found := departure(settings)):
+        yield 'it is marked formal, but its "{}" has drifted to {}; the paper has {}'.format(*found)
+    if (version := run.record.get("metrics_version", 1)) != store.METRICS_VERSION:
+        yield f"it is stale: its metrics are version {version}, not {store.METRICS_VERSION}. Train it again"
+    if run.state in ("complete", "degenerate") and run.record.get("epoch") != settings.epochs:
+        yield f"it is {run.state}, but stopped at epoch {run.record.get('epoch')} of {settings.epochs}"
+    if run.state in ("failed", "degenerate") and not run.record.get("reason"):
+        yield f"it is {run.state}, but gives no reason"
+    if run.state in ("complete", "degenerate") and settings.rank and "start" not in run.record:
+        yield "it does not name the dense weights that it started from"
+
+
+def _epoch_fault(run: Run) -> str | None:
+    epochs, planned = run.table["epoch"].tolist(), run.settings.records
+    if run.state == "failed":
+        planned = planned[: len(epochs)]
+    if epochs == planned:
+        return None
+    if len(repeated := run.table["epoch"][run.table["epoch"].duplicated()]):
+        return f"epoch {repeated.iloc[0]} is repeated"
+    if missing := sorted(set(planned) - set(epochs)):
+        return f"has missing rows: {len(epochs)} of {len(planned)}, and none for epoch {missing[0]}"
+    return "its epochs are not those of the protocol's schedule"
+
+
+def _table_faults(run: Run) -> Iterator[str]:
+    settings, table = run.settings, run.table
+    if missing := [column for column in columns.required(settings) if column not in table]:
+        yield f'has no column "{missing[0]}"'
+        return
+    if fault := _epoch_fault(run):
+        yield fault
+        return
+    if set(table["architecture"]) - {settings.architecture}:
+        yield f'"architecture" is not {settings.architecture}'
+    numbers = table.drop(columns="architecture")
+    try:
+        values = numbers.to_numpy(float)
+    except ValueError:
+        values = numbers.apply(pd.to_numeric, errors="coerce").to_numpy(float)
+    epochs = table["epoch"].tolist()
+    expected = {"K": settings.K, "seed": settings.seed, "lambda_reg": settings.lambda_reg or 0}
+    schedules = {"learning_rate": settings.learning_rate, "tail_gate": settings.gate}
+    undefined = run.record.get("undefined", {}) if run.state != "complete" else {}
+    for name, column in zip(numbers, values.T, strict=True):
+        low, high = columns.bounds(name, settings.classes)
+        checks = {
+            "is empty, NaN or not finite": np.isinf(column) if name in undefined else ~np.isfinite(column),
+            f"is outside {low:g} to {high:g}": (column < low - ROUNDING) | (column > high * (1 + ROUNDING)),
+        }
+        if name in expected or name in schedules:
+            planned = expected[name] if name in expected else np.array([schedules[name](e) for e in epochs])
+            checks["is not what the settings give"] = np.abs(column - planned) > ROUNDING * np.abs(planned)
+        if name == "classifier_numerical_rank" and settings.rank and run.state != "failed":
+            checks["breaks the rank invariant"] = column > np.array([columns.rank_limit(settings, e) for e in epochs])
+        for fault, wrong in checks.items():
+            if wrong.any():
+                yield f'"{name}" {fault} at epoch {epochs[wrong.argmax()]}'
+                break
+
+
+def faults(run: Run, root: Path) -> list[str]:
+    """One line for each fault, naming the file. Weights may be absent."""
+    found = [f"{run.folder / store.RECORD}: {fault}." for fault in _record_faults(run, root)]
+    if not run.finished:
+        return found
+    names = [store.TABLE]
+    if run.state != "failed":
+        names += [store.FINAL] + [store.TRAJECTORY] * bool(run.settings.frames)
+    for name in dict.fromkeys([*names, *filter(run.file, store.FILES)]):
+        try:
+            if name == store.TABLE:
+                found += [f"{run.file(name)}: {fault}." for fault in _table_faults(run)][:3]
+            run.verified(name)
+            if name == store.FINAL and run.state == "complete" and None in run.final.values():
+                found.append(f"{run.file(name)}: a value is missing, though the run is complete.")
+        except DamagedRun as error:
+            found.append(str(error))
+    return found
+
+
+@dataclass
+class Report:
+    """The runs that could be read, and every fault."""
+
+    runs: list[Run] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)
+
+    @property
+    def without_weights(self) -> list[Run]:
+        return [run for run in self.runs if store.WEIGHTS in run.record["files"] and not run.file(store.WEIGHTS)]
+
+    def require_sound(self) -> None:
+        if self.faults:
+            more = f" bnc validate lists {len(self.faults) - 1} more." if len(self.faults) > 1 else ""
+            raise BncError(self.faults[0] + more)
+
+
+def validate(root: Path, protocols: list[str] | None = None) -> Report:
+    """Check these protocols' runs, or else all runs, those of the studies under `variations` too."""
+    report = Report()
+    for top in [root] if protocols else [root, *store.studies(root)]:
+        for folder in (folder for protocol in protocols or [None] for folder in store.run_folders(top, protocol)):
+            try:
+                run = store.read_run(folder)
+                if run is None:
+                    raise DamagedRun(f"{folder / store.RECORD}: is missing.")
+                report.runs.append(run)
+                report.faults += faults(run, top)
+            except DamagedRun as error:
+                report.faults.append(str(error))
+    return report
+
+
+def checked_runs(root: Path, *protocols: str) -> list[Run]:
+    """The finished runs of these protocols, in a fixed order. A fault in any of them is an error."""
+    report = validate(root, list(protocols))
+    report.require_sound()
+    finished = [run for run in report.runs if run.finished]
+    return sorted(finished, key=lambda run: (run.settings.K, run.settings.seed, run.settings.lambda_reg or 0))

@@ -1,0 +1,48 @@
+"""Which code is best? A code is n unit vectors in d dimensions, one row for each class.
+
+Functions that take a code scale its rows to length 1 first. Everything is computed in float64.
+"""
+
+from bnclib.theory.codes import (
+    block_code,
+    cross_polytope,
+    fourier_code,
+    high_entropy_code,
+    low_entropy_code,
+    ring,
+    simplex,
+)
+from bnclib.theory.descent import descend
+from bnclib.theory.losses import (
+    best_partition,
+    block_code_loss,
+    code_loss,
+    crossover_strength,
+    hardmax_loss,
+    nuclear_norm,
+    temperature_thresholds,
+)
+from bnclib.theory.margins import coherence, hull_distances, radon_partition, rattlers, softmax_margin
+
+__all__ = [
+    "best_partition",
+    "block_code",
+    "block_code_loss",
+    "code_loss",
+    "coherence",
+    "cross_polytope",
+    "crossover_strength",
+    "descend",
+    "fourier_code",
+    "hardmax_loss",
+    "high_entropy_code",
+    "hull_distances",
+    "low_entropy_code",
+    "nuclear_norm",
+    "radon_partition",
+    "rattlers",
+    "ring",
+    "simplex",
+    "softmax_margin",
+    "temperature_thresholds",
+]
