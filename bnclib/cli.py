@@ -59,6 +59,7 @@ def parser() -> argparse.ArgumentParser:
 
     add = command("book", "execute every notebook and build the site", data=True).add_argument
     add("--output", type=_path, metavar="DIR", help="where the site goes (default: book/_build/html)")
+    add("--source", type=_path, metavar="DIR", help="use the notebooks and parameters that bnc init wrote there")
 
     train = command("train", "train the runs that a runs folder lacks")
     add = train.add_mutually_exclusive_group(required=True).add_argument
@@ -94,7 +95,7 @@ def parser() -> argparse.ArgumentParser:
     add = command("import", "merge runs that were made elsewhere into a runs folder").add_argument
     add("runs", type=_path, metavar="RUNS", help="the runs folder to take them from")
     add("--into", type=_path, required=True, metavar="DIR")
-    add("--compact", action="store_true", help="gzip the tables, and take only the weights that the book bundles")
+    add("--compact", action="store_true", help="gzip the tables, and take only the files that the book bundles")
 
     add = command("measure", "say whether a matrix is a ring, a simplex or neither", json=True).add_argument
     add("file", type=_path, metavar="FILE", help="CSV, TSV, .npy, .npz, .safetensors or a .pt state dict")

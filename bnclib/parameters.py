@@ -170,6 +170,23 @@ SETTINGS: dict[str, Reader] = {
 }
 NOTEBOOK: dict[str, Reader] = {"data": text, "train": flag, "output": text}
 KEYS = GRID | SETTINGS | NOTEBOOK
+_TEMPERATURE = number(0.01, 100)
+CHAPTERS: dict[str, dict[str, Reader]] = {  # the notebooks that train none of our models
+    "simplex_or_ring": {"modulus": whole(5, MAX_K), "temperature": _TEMPERATURE, "data": text},
+    "orthoplex": {
+        "dimension": whole(2, 32),
+        "points": whole(4, 64),
+        "temperatures": several(_TEMPERATURE),
+        "starts": whole(1, 1000),
+        "steps": whole(1, 10**5),
+        "seed": whole(0, 2**31 - 1),
+    },
+    "own_network": {"modulus": whole(5, 127), "epochs": _EPOCHS, "seed": whole(0, 2**31 - 1)},
+}
+
+
+def keys_of(notebook: str) -> dict[str, Reader]:
+    return CHAPTERS[notebook] | {"output": text} if notebook in CHAPTERS else KEYS
 
 
 def check(values: Mapping[str, Any], keys: Mapping[str, Reader] = KEYS) -> dict[str, Any]:

@@ -1,8 +1,10 @@
 """What several test files share."""
 
+import shutil
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -10,7 +12,7 @@ import torch
 
 from bnclib import parameters
 from bnclib.grid import expand
-from bnclib.runs.store import read_run
+from bnclib.runs.store import TABLE, digest, read_run, write_record
 from bnclib.training.claims import work
 from bnclib.training.plan import plan
 
@@ -31,6 +33,35 @@ def train(root, device="cpu", **values):
     root.mkdir(parents=True, exist_ok=True)
     work(root, plan(grid, root), device, 1, 1, threading.Event(), lambda jobs, epoch: None)
     return [read_run(root / path) for path in grid]
+
+
+def copy_runs(root, *paths):
+    """A runs folder with copies of these bundled runs."""
+    for path in paths:
+        shutil.copytree(ROOT / "paper_data" / path, root / path)
+    return root
+
+
+def edit_record(folder, **changes):
+    record = read_run(folder).record
+    write_record(folder, record | {k: record[k] | v if isinstance(v, dict) else v for k, v in changes.items()})
+
+
+def edit_table(folder, change):
+    """Rewrite a run's table, and its hash to match."""
+    run = read_run(folder)
+    content = change(run.table).to_csv(index=False).encode()
+    run.file(TABLE).unlink()
+    (folder / TABLE).write_bytes(content)
+    edit_record(folder, files={TABLE: digest(TABLE, content)})
+
+
+def wait_for(condition, seconds=180):
+    """Poll until something has happened. The limit only keeps a broken test from hanging."""
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
 
 
 def contents(root):

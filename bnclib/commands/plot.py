@@ -17,7 +17,7 @@ def run(args: Namespace) -> int:
     stems = [(args.output or Path("figures")) / figure if is_folder else args.output for figure in figures]
     folder = "runs" if args.data == PAPER_DATA else shlex.quote(str(args.data))
     for data, stem in zip(load(args.data, figures, [with_suffix(s, "csv") for s in stems]), stems, strict=True):
-        entry = export(data, stem, folder)
+        entry = export(data, stem, f"bnc train --config {data.figure} --output {folder}")
         files = f": {with_suffix(stem, 'png')}, .pdf, .svg and .csv" if entry["files"] else ""
         remedy = [f"To train them: {entry['command']}"] if data.missing else []
         print(f"{data.figure} is {data.state}{files}", *data.notes, *remedy, sep="\n  ")

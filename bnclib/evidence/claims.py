@@ -1,4 +1,4 @@
-"""The claims, each a small rule with its threshold. The thresholds are ours, and were set knowing the paper's figures."""
+"""The claims, each a small rule with its threshold. We set the thresholds, knowing the paper's figures."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

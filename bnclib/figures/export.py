@@ -39,10 +39,6 @@ def draw(data: FigureData) -> Figure:
     return figure
 
 
-def command(data: FigureData, folder: str) -> str:
-    return f"bnc train --config {data.figure} --output {folder}"
-
-
 def _read_status(path: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(path.read_bytes()))
@@ -50,8 +46,11 @@ def _read_status(path: Path) -> dict[str, Any]:
         return {}
 
 
-def export(data: FigureData, stem: Path, folder: str = "runs") -> dict[str, Any]:
-    """Write a figure's files and its status. A blocked figure has no files: older ones of ours are removed."""
+def export(data: FigureData, stem: Path, command: str) -> dict[str, Any]:
+    """Write a figure's files and its status. A blocked one has no files, so older ones of ours are removed.
+
+    `command` is the one that trains its missing runs.
+    """
     table, status = style.with_suffix(stem, "csv"), stem.parent / STATUS
     files = []
     if data.state != "blocked":
@@ -69,7 +68,7 @@ def export(data: FigureData, stem: Path, folder: str = "runs") -> dict[str, Any]
     if data.state == "blocked":
         entry["reason"] = " ".join(["There is nothing to draw.", *data.notes])
     if data.missing:
-        entry["command"] = command(data, folder)
+        entry["command"] = command
     stem.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(stem.parent / LOCK):  # notebooks run side by side
         known = _read_status(status)

@@ -82,13 +82,13 @@ def _table_faults(run: Run) -> Iterator[str]:
 
 
 def faults(run: Run, root: Path) -> list[str]:
-    """One line for each fault, naming the file. Weights may be absent."""
+    """One line for each fault, naming the file. Weights may be absent, and so may an exploratory run's trajectory."""
     found = [f"{run.folder / store.RECORD}: {fault}." for fault in _record_faults(run, root)]
     if not run.finished:
         return found
     names = [store.TABLE]
     if run.state != "failed":
-        names += [store.FINAL] + [store.TRAJECTORY] * bool(run.settings.frames)
+        names += [store.FINAL] + [store.TRAJECTORY] * bool(run.settings.frames and run.settings.formal)
     for name in dict.fromkeys([*names, *filter(run.file, store.FILES)]):
         try:
             if name == store.TABLE:

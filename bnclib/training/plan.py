@@ -1,4 +1,4 @@
-"""The work that a grid needs in a runs folder. Anything that would overwrite a run is refused here, before it starts."""
+"""The work that a grid needs in a runs folder. Anything that would overwrite a run is refused here, at once."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path

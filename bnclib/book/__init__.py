@@ -1,0 +1,1 @@
+"""Building the book: executing its notebooks, and rendering the site."""

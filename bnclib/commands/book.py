@@ -1,0 +1,13 @@
+"""bnc book"""
+
+from argparse import Namespace
+from pathlib import Path
+
+from bnclib.book.build import build
+from bnclib.files import INSTALLED, PROJECT
+
+
+def run(args: Namespace) -> int:
+    site = args.output or (args.source or (Path() if INSTALLED else PROJECT)) / "book/_build/html"
+    print(build(args.data, site, args.source or PROJECT))
+    return 0

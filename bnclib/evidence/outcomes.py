@@ -1,0 +1,27 @@
+"""One row for each run, with how it ended: what the chapters' sentences and tables are computed from."""
+
+import math
+
+import pandas as pd
+
+from bnclib.evidence.claims import GENERALISED, halfway, is_sound, onsets
+from bnclib.runs.store import Run
+
+
+def _outcome(run: Run) -> dict[str, object]:
+    row = run.last | vars(run.settings) | (run.final if run.state != "failed" else {})
+    if run.state == "failed":  # its last row is not of the last epoch
+        row |= {name: math.nan for name in run.last if name not in vars(run.settings)}
+    row |= {f"{matrix}_onset": math.nan if epoch is None else epoch for matrix, epoch in onsets(run).items()}
+    generalised = run.table["epoch"][run.table["test_accuracy"] >= GENERALISED]
+    row |= {"generalised_at": generalised.min(), "tuned": run.settings.tuned_on, "sound": is_sound(run)}
+    if run.settings.rank:
+        epoch = halfway(run)
+        row["halfway_epoch"] = math.nan if epoch is None else epoch
+        row["start_accuracy"] = run.record.get("start", {}).get("test_accuracy", math.nan)
+    return row | {"state": run.state, "wall_seconds": run.record["wall_seconds"], "run": run}
+
+
+def outcomes(runs: list[Run]) -> pd.DataFrame:
+    """Settings, the last row of the table, the final measures and the epochs of events. NaN is censored or undefined."""
+    return pd.DataFrame(map(_outcome, runs))

@@ -1,0 +1,135 @@
+"""Each verdict flips on constructed runs."""
+
+import json
+import math
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import binomtest
+
+from bnclib import InputError
+from bnclib.cli import main
+from bnclib.evidence import clopper_pearson
+from bnclib.evidence.claims import CLAIMS
+from bnclib.evidence.ledger import ledger
+from bnclib.evidence.trials import verdict
+from bnclib.evidence.verdicts import cells_at, judge
+from bnclib.protocols import settings
+from bnclib.runs.store import Run
+from tests.helpers import copy_runs, edit_table
+
+EPOCHS = np.arange(6)
+ALIVE = {"predicted_classes": 97, "probability_range": 1.0, "js_divergence": 0.6}
+
+
+def arriving(epoch):
+    return np.where(epoch <= EPOCHS, 0.95, 0.2)
+
+
+def made(protocol, seed, strength=None, state="complete", final=ALIVE, formal=True, K=97, **columns):
+    run = settings(protocol, "mlp", K, seed, lambda_reg=strength, formal=formal)
+    values = {"epoch": EPOCHS, "test_accuracy": 1.0, "classifier_participation_rank": [16, 16, 12, 8, 4, 2]}
+    for name, value in {"best_cyclic_score": 0.5, "top2_variance": 0.2, "spectral_gap": 2.0}.items():
+        values |= {f"classifier_{name}": value, f"embedding_{name}": value}
+    values |= {"effective_mean_participation_rank": 3.0, "matched_alignment": 0.0, "shuffled_alignment": 0.2}
+    values |= {"centered_feature_classifier_alignment": 0.0, "shuffled_centered_feature_classifier_alignment": 0.2}
+    stored = Run(Path(), {"state": state, "start": {"test_accuracy": 1.0} if run.rank else {}}, run)
+    stored.table, stored.final = pd.DataFrame(values | columns), final
+    return stored
+
+
+def cell(runs, key):
+    return cells_at(next(claim for claim in judge(runs)["claims"] if claim["key"] == key))["mlp"]
+
+
+# For each claim: a column, values that just meet the claim and just miss it, and the other columns.
+FLIPS = {
+    "fig2_not_simplex": ("classifier_participation_rank", 47.99, 48.0, {}),
+    "fig_s1_lambda_speeds_collapse": ("classifier_participation_rank", [16, 16, 9, 2, 2, 2], [16, 16, 9.1, 2, 2, 2], {}),
+    "fig_s1_two_dimensions": ("effective_mean_participation_rank", 2.49, 2.5, {}),
+    "fig_s1_accuracy": ("test_accuracy", 0.99, 0.989, {}),
+    "fig_s2_accuracy": ("test_accuracy", 0.99, 0.989, {}),
+    "tokens_align": ("matched_alignment", 0.7, 0.69, {}),
+    "features_align": ("centered_feature_classifier_alignment", 0.7, 0.69, {}),
+}
+for figure in ("fig1", "fig2"):
+    for matrix in ("classifier", "embedding"):
+        FLIPS[f"{figure}_{matrix}_ring"] = (f"{matrix}_best_cyclic_score", 0.9, 0.899, {})
+        FLIPS[f"{figure}_{matrix}_plane"] = (f"{matrix}_top2_variance", 0.5, 0.499, {})
+    early = {"classifier_best_cyclic_score": arriving(2)}
+    FLIPS[f"{figure}_classifier_first"] = ("embedding_best_cyclic_score", arriving(3), arriving(9), early)
+    FLIPS[f"{figure}_classifier_first_or_alone"] = ("embedding_best_cyclic_score", arriving(9), arriving(2), early)
+
+
+@pytest.mark.parametrize("claim", CLAIMS, ids=lambda claim: claim.key)
+@pytest.mark.parametrize(("k", "n", "word"), [(4, 5, "supported"), (3, 5, "mixed"), (1, 5, "contradicted"), (4, 4, "too few runs")])
+def test_each_verdict_flips(claim, k, n, word):
+    column, meets, misses, others = FLIPS[claim.key]
+    strength = claim.lambdas[0] if claim.lambdas else 3.0
+    runs = [made(claim.protocol, s, strength, **{column: meets if s < k else misses}, **others) for s in range(n)]
+    if claim.lambdas is None:
+        runs = [made("fig_s1", seed, 0.01) for seed in range(n)] + runs
+    found = cell(runs, claim.key)
+    assert (found["verdict"], found["k"], found["n"]) == (word, k, n)
+
+
+def test_shares_at_the_boundaries():
+    assert [verdict(k, 10) for k in (2, 3, 7, 8)] == ["contradicted", "mixed", "mixed", "supported"]
+
+
+def test_clopper_pearson():
+    assert clopper_pearson(5, 5) == pytest.approx((0.025**0.2, 1))
+    for k, n in ((0, 5), (3, 5), (7, 11), (40, 100)):
+        assert clopper_pearson(k, n) == pytest.approx(tuple(binomtest(k, n).proportion_ci()))
+    with pytest.raises(InputError):
+        clopper_pearson(6, 5)
+
+
+def test_dead_and_failed_runs_count_in_n_and_never_pass():
+    ring = {"classifier_best_cyclic_score": 1.0}
+    runs = [
+        made("fig2", 1, **ring),
+        made("fig2", 2, final=ALIVE | {"predicted_classes": 1, "probability_range": 1e-8}, **ring),
+        made("fig2", 3, final=ALIVE | {"js_divergence": 1e-12}, **ring),
+        made("fig2", 4, state="failed", **ring),
+        made("fig2", 5, test_accuracy=0.3, **ring),
+        made("fig2", 6, formal=False, **ring),
+        made("fig2", 7, K=79, **ring),
+    ]
+    assert cell(runs, "fig2_classifier_ring")["seeds"] == {1: True, 2: False, 3: False, 4: False, 5: True}
+    flags = [entry["flags"] for entry in judge(runs)["flagged"]]
+    assert flags == [["degenerate"], ["degenerate"], ["failed"], ["never generalised"]]
+
+
+def test_robustness():
+    scores = {1: 0.99, 2: 0.96, 3: 0.92, 4: 0.91, 5: 0.86}
+    runs = [made("fig2", s, classifier_best_cyclic_score=v, classifier_spectral_gap=1 + s / 45) for s, v in scores.items()]
+    found = cell(runs, "fig2_classifier_ring")
+    assert [each["k"] for each in found["thresholds"]["ring_score"].values()] == [5, 5, 4, 2, 1]
+    assert found["leave_one_out"] == ["mixed", "supported"] and found["near_ties"] == [1, 2]
+    assert [(found[name]["k"], found[name]["n"]) for name in ("without_tuned", "without_near_ties")] == [(1, 2), (2, 3)]
+    assert cell(runs, "fig2_classifier_first")["onsets"][1] == {"classifier": 0, "embedding": "censored"}
+
+
+def test_the_ledger_compares_the_authors_seeds_and_nothing_else():
+    runs = [made("alignment", seed, matched_alignment=0.9 + seed / 100) for seed in range(1, 7)]
+    runs += [made("alignment", 1, K=79, formal=False), made("alignment", 1, K=113)]
+    runs += [made("fig_s2", seed, test_accuracy=0.5) for seed in range(1, 6)]
+    rows = ledger(runs).query("architecture == 'mlp'").set_index(["figure", "quantity", "K"]).sort_index()
+    small, main_row, large = (row for _, row in rows.loc["fig_s3"].iterrows())
+    assert main_row["standard_errors"] == pytest.approx((0.93 - 0.9117) / math.sqrt((0.0146**2 + 0.00025) / 5))
+    assert (small["reading"], main_row["reading"], large["reading"]) == ("not run", "agrees", "one seed")
+    flat = rows.loc["fig_s2", "test_accuracy"].loc[97]
+    assert (flat["difference"], flat["reading"]) == (-0.5, "differs") and math.isnan(flat["standard_errors"])
+
+
+def test_the_command_follows_the_files(tmp_path, capsys):
+    root = copy_runs(tmp_path, *(f"alignment/mlp/K97/seed_{seed}" for seed in range(1, 6)))
+    for value, word in ((0.9, "supported"), (0.1, "contradicted")):
+        for folder in root.glob("alignment/mlp/K97/*"):
+            edit_table(folder, lambda table, value=value: table.assign(matched_alignment=value))
+        assert main(["audit", "--data", str(root), "--json"]) == 0
+        claims = {claim["key"]: claim for claim in json.loads(capsys.readouterr().out)["claims"]}
+        assert cells_at(claims["tokens_align"])["mlp"]["verdict"] == word

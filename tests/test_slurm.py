@@ -1,0 +1,97 @@
+"""`bnc train --slurm` against a real one-node cluster."""
+
+import os
+import re
+import shutil
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from bnclib.runs.store import CHECKPOINT, read_run, read_runs
+from bnclib.runs.validate import validate
+from tests.helpers import ROOT, bnc, train, wait_for
+
+PROGRAMS = ("slurmctld", "slurmd", "sbatch", "munged")
+ABSENT = [name for name in PROGRAMS if not shutil.which(name, path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")]
+pytestmark = [
+    pytest.mark.skipif(bool(ABSENT), reason=f"Slurm is not installed: no {', '.join(ABSENT)}"),
+    pytest.mark.xdist_group("slurm"),
+]
+TINY = ["--set", "formal=false", "architectures=mlp", "moduli=11", "embedding_dim=8", "hidden_dim=16"]
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return str(probe.getsockname()[1])
+
+
+@pytest.fixture(scope="module")
+def slurm():
+    """Runs a command against the cluster, and returns what it printed."""
+    with tempfile.TemporaryDirectory(prefix="slurm") as folder, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SLURM_CONF", f"{folder}/slurm.conf")
+        patch.setenv("BNC_CHECKPOINT_SECONDS", "3600")  # so that a checkpoint can only come from a signal
+        cluster = subprocess.Popen(["bash", ROOT / "tests/slurm_cluster.sh", folder, free_port(), free_port()])
+
+        def command(*words):
+            return subprocess.run(words, capture_output=True, text=True, check=False, cwd=folder).stdout
+
+        try:
+            wait_for(lambda: Path(folder, "slurmd.pid").exists() and "idle" in command("sinfo", "-h"))
+            yield command
+        finally:
+            command("scancel", "--me")
+            wait_for(lambda: not command("squeue", "-h"))
+            cluster.terminate()
+            cluster.wait()
+
+
+def test_dense_starts_finish_before_the_runs_that_need_them(slurm, tmp_path):
+    root = tmp_path / "my runs"
+    options = ["seeds=[1,2]", "lambdas=0.5", "epochs=20", "dense_epochs=30", "--partition", "main", "--time", "0:05:00"]
+    sent = bnc("train", "--config", "fig_s1", "--output", root, "--slurm", *TINY, *options)
+    assert sent.returncode == 0, sent.stderr
+    dense, later = re.findall(r"Submitted job (\d+): 2 task", sent.stdout)
+    description = slurm("scontrol", "show", "job", later)
+    assert f"afterany:{dense}" in description and "TimeLimit=00:05:00" in description
+    wait_for(lambda: not slurm("squeue", "-h"))
+    report = validate(root)
+    assert [run.state for run in report.runs] == ["complete"] * 4 and not report.faults
+    small = {"moduli": 11, "embedding_dim": 8, "hidden_dim": 16, "lambdas": 0.5, "epochs": 20, "dense_epochs": 30}
+    (here,) = train(tmp_path / "here", protocol="fig_s1", **small)
+    assert read_runs(root, "fig_s1")[0].record["files"] == here.record["files"]
+
+
+def test_a_job_that_times_out_or_is_preempted_requeues_and_resumes(slurm, tmp_path):
+    sent = bnc("train", "--config", "fig1", "--output", tmp_path, "--slurm", "--time", 1, *TINY, "seeds=1", "epochs=2e5")
+    (job,) = re.findall(r"Submitted job (\d+)", sent.stdout)
+    folder = tmp_path / "fig1/mlp/K11/seed_1"
+
+    def restarts():
+        return int(re.search(r"Restarts=(\d+)", slurm("scontrol", "show", "job", job))[1])
+
+    def saved():
+        return read_run(folder).record["epoch"] if (folder / CHECKPOINT).exists() else 0
+
+    wait_for(lambda: restarts() and saved(), seconds=240)  # Slurm's own warning, before the minute is over
+    slurm("scontrol", "update", f"JobId={job}", "TimeLimit=30")
+    first, written = saved(), (folder / "run.json").stat().st_mtime_ns
+    wait_for(lambda: (folder / "run.json").stat().st_mtime_ns > written)  # it has opened its checkpoint
+    assert saved() == first
+
+    before = restarts()
+    slurm("sbatch", "--partition=urgent", "--cpus-per-task=2", "--mem=1", "--wrap=true")
+    wait_for(lambda: restarts() > before and saved() > first)
+    written = (folder / "run.json").stat().st_mtime_ns
+    wait_for(lambda: (folder / "run.json").stat().st_mtime_ns > written)
+    assert read_run(folder).record["epoch"] > first
+    slurm("scancel", job)
+
+
+def test_an_unknown_partition_is_a_short_error(slurm, tmp_path):
+    sent = bnc("train", "--config", "smoke", "--output", tmp_path, "--slurm", "--partition", "nowhere")
+    assert sent.returncode == 1 and "partition" in sent.stderr and "Traceback" not in sent.stderr
