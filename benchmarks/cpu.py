@@ -23,13 +23,18 @@ from bnclib.training.records import Log, snapshots
 from tests.textbook import Textbook
 
 
-def bare_products(run: Settings) -> Callable[[], None]:
-    """The products for each pair that no table avoids, forwards and twice backwards, into reused buffers."""
+def product_shapes(run: Settings) -> list[tuple[int, int, int]]:
+    """The matrix products for each pair that no table avoids."""
     H, gates = run.hidden_dim, {"lstm": 4, "rnn": 1}.get(run.architecture, 0)
     shapes = [(run.train_size, H, run.rank or run.K)]
     shapes += [(run.train_size, run.rank, run.K)] if run.rank else []
     shapes += [(run.K**2 if run.protocol == "fig_s2" else run.train_size, H, gates * H)] if gates else []
-    buffers = [[torch.randn(shape) for shape in 2 * [(n, a), (a, b), (n, b)]] for n, a, b in shapes]
+    return shapes
+
+
+def bare_products(run: Settings) -> Callable[[], None]:
+    """Those products forwards and twice backwards, into reused buffers."""
+    buffers = [[torch.randn(shape) for shape in 2 * [(n, a), (a, b), (n, b)]] for n, a, b in product_shapes(run)]
 
     def products() -> None:
         for x, W, error, to_x, to_W, y in buffers:

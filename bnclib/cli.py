@@ -43,7 +43,8 @@ def _path(text: str) -> Path:
     return Path(text).expanduser()
 
 
-def parser() -> argparse.ArgumentParser:
+def parsers() -> dict[str, argparse.ArgumentParser]:
+    """The program's parser, and each command's."""
     top = _Parser(prog="bnc", description="Reproduce 'Beyond Neural Collapse', and measure your own networks.")
     top.add_argument("--version", action="version", version=f"bnclib {__version__}")
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -111,7 +112,7 @@ def parser() -> argparse.ArgumentParser:
 
     add = command("init", "write editable copies of the notebooks and parameter files").add_argument
     add("folder", type=_path, metavar="DIR")
-    return top
+    return {"bnc": top, **commands.choices}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -119,7 +120,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # λ and × must not crash a terminal that lacks them
     try:
-        args = parser().parse_args(arguments)
+        args = parsers()["bnc"].parse_args(arguments)
         module = {"import": "merge"}.get(args.command, args.command)
         return importlib.import_module(f"bnclib.commands.{module}").run(args)
     except BncError as error:

@@ -47,7 +47,12 @@ def cell(runs, key):
 # For each claim: a column, values that just meet the claim and just miss it, and the other columns.
 FLIPS = {
     "fig2_not_simplex": ("classifier_participation_rank", 47.99, 48.0, {}),
-    "fig_s1_lambda_speeds_collapse": ("classifier_participation_rank", [16, 16, 9, 2, 2, 2], [16, 16, 9.1, 2, 2, 2], {}),
+    "fig_s1_lambda_speeds_collapse": (
+        "classifier_participation_rank",
+        [16, 16, 9, 2, 2, 2],
+        [16, 16, 9.1, 2, 2, 2],
+        {},
+    ),
     "fig_s1_two_dimensions": ("effective_mean_participation_rank", 2.49, 2.5, {}),
     "fig_s1_accuracy": ("test_accuracy", 0.99, 0.989, {}),
     "fig_s2_accuracy": ("test_accuracy", 0.99, 0.989, {}),
@@ -64,7 +69,9 @@ for figure in ("fig1", "fig2"):
 
 
 @pytest.mark.parametrize("claim", CLAIMS, ids=lambda claim: claim.key)
-@pytest.mark.parametrize(("k", "n", "word"), [(4, 5, "supported"), (3, 5, "mixed"), (1, 5, "contradicted"), (4, 4, "too few runs")])
+@pytest.mark.parametrize(
+    ("k", "n", "word"), [(4, 5, "supported"), (3, 5, "mixed"), (1, 5, "contradicted"), (4, 4, "too few runs")]
+)
 def test_each_verdict_flips(claim, k, n, word):
     column, meets, misses, others = FLIPS[claim.key]
     strength = claim.lambdas[0] if claim.lambdas else 3.0
@@ -105,7 +112,9 @@ def test_dead_and_failed_runs_count_in_n_and_never_pass():
 
 def test_robustness():
     scores = {1: 0.99, 2: 0.96, 3: 0.92, 4: 0.91, 5: 0.86}
-    runs = [made("fig2", s, classifier_best_cyclic_score=v, classifier_spectral_gap=1 + s / 45) for s, v in scores.items()]
+    runs = [
+        made("fig2", s, classifier_best_cyclic_score=v, classifier_spectral_gap=1 + s / 45) for s, v in scores.items()
+    ]
     found = cell(runs, "fig2_classifier_ring")
     assert [each["k"] for each in found["thresholds"]["ring_score"].values()] == [5, 5, 4, 2, 1]
     assert found["leave_one_out"] == ["mixed", "supported"] and found["near_ties"] == [1, 2]

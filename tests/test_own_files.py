@@ -129,7 +129,9 @@ def test_a_task_table_is_read_with_or_without_its_margins(options, tmp_path):
     assert (run.K, np.array(run.task_table).tolist()) == (5, table.tolist())
 
 
-@pytest.mark.parametrize(("table", "message"), [(np.eye(3) * 3, r"\(0, 0\) is 3"), (np.eye(3), "2 never"), (W, "square")])
+@pytest.mark.parametrize(
+    ("table", "message"), [(np.eye(3) * 3, r"\(0, 0\) is 3"), (np.eye(3), "2 never"), (W, "square")]
+)
 def test_a_bad_task_table(table, message, tmp_path):
     np.save(tmp_path / "t.npy", table)
     with pytest.raises(InputError, match=message):
@@ -153,7 +155,12 @@ def test_a_folder_of_plain_tables_is_averaged_and_marked_unverified(tmp_path):
     (tmp_path / "in/deep/b.csv.gz").write_bytes(gzip.compress(metrics_table(3).to_csv().encode()))
     (tmp_path / "in/notes.csv").write_text("name,remark\nx,y\n")
     last = aggregate(tmp_path / "in", tmp_path).iloc[-1]
-    assert last[["kind", "seeds", "epoch", "classifier_best_cyclic_score_mean"]].tolist() == ["unverified", 2, 1000, 0.5]
+    assert last[["kind", "seeds", "epoch", "classifier_best_cyclic_score_mean"]].tolist() == [
+        "unverified",
+        2,
+        1000,
+        0.5,
+    ]
     assert main(["plot", "--figure", "fig2", "--data", str(tmp_path / "out.csv"), "--output", str(tmp_path / "f")]) == 0
     assert all(words in (tmp_path / "f.svg").read_text() for words in ("unverified", "2 seeds"))
 
@@ -178,5 +185,7 @@ def test_a_users_label_stays_text(tmp_path):
 )
 def test_a_bad_table_is_refused(table, output, message, tmp_path, capsys):
     table.to_csv(tmp_path / "t.csv", index=False)
-    assert main(["plot", "--figure", "fig2", "--data", str(tmp_path / "t.csv"), "--output", str(tmp_path / output)]) == 2
+    assert (
+        main(["plot", "--figure", "fig2", "--data", str(tmp_path / "t.csv"), "--output", str(tmp_path / output)]) == 2
+    )
     assert message in capsys.readouterr().err and (tmp_path / "t.csv").read_text() == table.to_csv(index=False)

@@ -93,7 +93,15 @@ def test_a_refusal_is_one_line_and_writes_nothing(tmp_path, capsys):
 
 
 def test_cuda_without_a_gpu_is_refused(tmp_path):
-    done = bnc("train", "--config", "smoke", "--set", "device=cuda", cwd=tmp_path, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""})
+    done = bnc(
+        "train",
+        "--config",
+        "smoke",
+        "--set",
+        "device=cuda",
+        cwd=tmp_path,
+        env=os.environ | {"CUDA_VISIBLE_DEVICES": ""},
+    )
     assert done.returncode == 2 and "no GPU" in done.stderr and not list(tmp_path.iterdir())
 
 

@@ -149,7 +149,11 @@ def test_a_figure_is_partial_and_then_blocked_with_no_stale_files(tmp_path):
         return json.loads((out / "plot_status.json").read_text())
 
     found = plot()
-    assert (found["fig_s3"]["status"], found["fig_s3"]["missing"], found["fig2"]["status"]) == ("partial", 59, "blocked")
+    assert (found["fig_s3"]["status"], found["fig_s3"]["missing"], found["fig2"]["status"]) == (
+        "partial",
+        59,
+        "blocked",
+    )
     assert "bnc train --config fig_s3" in found["fig_s3"]["command"] and "Missing 60" in found["fig2"]["reason"]
     assert (out / "fig_s3.pdf").read_bytes().startswith(b"%PDF") and "1 seed<" in (out / "fig_s3.svg").read_text()
     shutil.rmtree(root / "alignment")

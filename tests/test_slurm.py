@@ -67,7 +67,9 @@ def test_dense_starts_finish_before_the_runs_that_need_them(slurm, tmp_path):
 
 
 def test_a_job_that_times_out_or_is_preempted_requeues_and_resumes(slurm, tmp_path):
-    sent = bnc("train", "--config", "fig1", "--output", tmp_path, "--slurm", "--time", 1, *TINY, "seeds=1", "epochs=2e5")
+    sent = bnc(
+        "train", "--config", "fig1", "--output", tmp_path, "--slurm", "--time", 1, *TINY, "seeds=1", "epochs=2e5"
+    )
     (job,) = re.findall(r"Submitted job (\d+)", sent.stdout)
     folder = tmp_path / "fig1/mlp/K11/seed_1"
 

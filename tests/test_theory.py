@@ -78,7 +78,9 @@ def test_identities_on_random_codes(code):
     first, second, shared = theory.radon_partition(code)
     assert sorted(first + second) == list(range(len(code)))
     for part in (first, second):
-        assert linprog(np.zeros(len(part)), A_eq=np.vstack([code[part].T, np.ones(len(part))]), b_eq=[*shared, 1]).success
+        assert linprog(
+            np.zeros(len(part)), A_eq=np.vstack([code[part].T, np.ones(len(part))]), b_eq=[*shared, 1]
+        ).success
 
 
 @given(codes())
@@ -137,7 +139,9 @@ def test_hardmax_is_the_cold_limit(code):
     assert 0.01 * math.log(theory.code_loss(code, 0.01)) == pytest.approx(theory.hardmax_loss(code), abs=0.03)
     assert theory.hardmax_loss(code) == pytest.approx(theory.coherence(code) - 1)
     logits = code[::-1] @ code.T / 0.7
-    assert theory.code_loss(code, 0.7, code[::-1]) == pytest.approx((np.log(np.exp(logits).sum(1)) - logits.diagonal()).mean())
+    assert theory.code_loss(code, 0.7, code[::-1]) == pytest.approx(
+        (np.log(np.exp(logits).sum(1)) - logits.diagonal()).mean()
+    )
 
 
 @pytest.mark.parametrize(("tau", "sizes"), [(0.2, (5, 1, 1)), (1, (3, 2, 2))])

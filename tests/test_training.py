@@ -28,7 +28,9 @@ def command(root, **changes):
 def start(root, every="0.05", **options):
     environment = os.environ | {"BNC_CHECKPOINT_SECONDS": every}
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen([*BNC, *command(root), "--jobs=1"], env=environment, start_new_session=True, **quiet, **options)
+    return subprocess.Popen(
+        [*BNC, *command(root), "--jobs=1"], env=environment, start_new_session=True, **quiet, **options
+    )
 
 
 def hashes(root):
@@ -154,7 +156,11 @@ def test_a_dry_run_lists_the_work_and_writes_nothing(tmp_path):
 
 def test_a_record_names_no_host_user_or_path(tmp_path):
     (run,) = train(tmp_path, protocol="fig_s2")
-    assert "/" not in json.dumps(run.record | {"hardware": None}) and set(run.record["hardware"]) == {"device", "name", "batch_size"}
+    assert "/" not in json.dumps(run.record | {"hardware": None}) and set(run.record["hardware"]) == {
+        "device",
+        "name",
+        "batch_size",
+    }
 
 
 @pytest.mark.parametrize(
@@ -173,4 +179,6 @@ def test_commands_work_without_the_libraries_that_they_should_not_need(arguments
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     done = bnc(*arguments, cwd=tmp_path, env=environment)
     assert done.returncode == 0, done.stderr
-    assert subprocess.run([sys.executable, "-c", f"import {absent[0]}"], env=environment, capture_output=True).returncode
+    assert subprocess.run(
+        [sys.executable, "-c", f"import {absent[0]}"], env=environment, capture_output=True
+    ).returncode

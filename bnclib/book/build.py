@@ -1,5 +1,6 @@
 """The site is built afresh in a scratch folder, and takes the last one's place only if every step succeeds."""
 
+import argparse
 import json
 import shutil
 import signal
@@ -7,12 +8,13 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from bnclib import parameters
+from bnclib import cli, parameters
 from bnclib.errors import BncError, InputError
 from bnclib.files import PAPER_DATA, PROJECT
 from bnclib.runs.validate import validate
@@ -50,11 +52,14 @@ def _run(commands: dict[str, list[str]], folder: Path, environment: dict[str, st
             if waiting and len(running) < min(cores(), 8):
                 name = waiting.pop(0)
                 with (folder.parent / f"{name}.log").open("wb") as log:
-                    running[name] = subprocess.Popen(commands[name], cwd=folder, env=environment, stdout=log, stderr=log)
+                    running[name] = subprocess.Popen(
+                        commands[name], cwd=folder, env=environment, stdout=log, stderr=log
+                    )
             time.sleep(0.05)
             for name in [name for name, process in running.items() if process.poll() is not None and not signals]:
                 if running.pop(name).returncode:
                     lines = (folder.parent / f"{name}.log").read_text("utf-8", errors="replace").splitlines()
+                    lines = [line for line in lines if not line.startswith("[IPKernelApp]")]
                     cause = [line for line in lines if "WARNING:" in line or "ERROR:" in line] or lines
                     raise BncError("\n".join([f"{name} failed, so the site is as it was:", *cause[-12:]]))
                 left = len(waiting) + len(running)
@@ -73,6 +78,11 @@ def _run(commands: dict[str, list[str]], folder: Path, environment: dict[str, st
 def _stage(pages: Path, source: Path) -> list[str]:
     """Copy the prose and the notebooks together. Notebooks that the contents do not list get a part of their own."""
     shutil.copytree(PROJECT / "book", pages, ignore=shutil.ignore_patterns("_build", "__pycache__"))
+    with (pages / "commands.md").open("a", encoding="utf-8") as page:
+        for parser in list(cli.parsers().values())[1:]:
+            parser.formatter_class = partial(argparse.HelpFormatter, width=84)
+            parser.color = False  # type: ignore[attr-defined]
+            page.write(f"\n## {parser.prog}\n\n```text\n{parser.format_help()}```\n")
     notebooks = {path.stem: path for root in (PROJECT, source) for path in sorted(root.glob("notebooks/*.ipynb"))}
     for name, path in notebooks.items():
         shutil.copyfile(path, pages / f"{name}.ipynb")

@@ -60,7 +60,7 @@ class Chapter:
 
     def grid(self) -> Grid:
         """The runs that the parameters ask for: without a protocol, all of the book's."""
-        values = {key: value for key, value in self.values.items() if key not in parameters.NOTEBOOK}
+        values = {key: value for key, value in self.values.items() if key in parameters.GRID | parameters.SETTINGS}
         return expand(values) if "protocol" in values else expand_book(values)
 
     def train(self, grid: Grid | None = None, root: Path | None = None) -> None:

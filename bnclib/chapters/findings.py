@@ -28,7 +28,13 @@ def _fig1(runs: pd.DataFrame, claims: Claims) -> None:
     for run in runs[runs["seed"].isin([1, 111]) & runs["sound"]].to_dict("records"):
         scores, shares, ranks, counts, frequencies = (
             [run[f"{matrix}_{name}"] for matrix in ("embedding", "classifier")]
-            for name in ("best_cyclic_score", "top2_variance", "participation_rank", "frequency_count", "best_frequency")
+            for name in (
+                "best_cyclic_score",
+                "top2_variance",
+                "participation_rank",
+                "frequency_count",
+                "best_frequency",
+            )
         )
         say(
             f"**Seed {run['seed']}.** The embedding scores {scores[0]:.4f} at frequency {frequencies[0]:.0f}, and the",

@@ -24,7 +24,9 @@ NO_RUNS = f"There are no sound formal runs of this kind at K = {MAIN_K} in the r
 def watch(runs: list[Run], protocol: str, architecture: str = "mlp", seed: int = 1) -> None:
     """One run's slider, and its stills for where scripts do not run."""
     key = (protocol, architecture, seed)
-    found = [r for r in runs if (r.settings.protocol, r.settings.architecture, r.settings.seed) == key and r.file(TRAJECTORY)]
+    found = [
+        r for r in runs if (r.settings.protocol, r.settings.architecture, r.settings.seed) == key and r.file(TRAJECTORY)
+    ]
     if not found:
         say(f"The runs folder has no `{protocol}` run of the {NAMES[architecture]} with seed {seed} to show.")
         return

@@ -29,7 +29,9 @@ def _value(row: dict[str, Any], kind: str) -> str:
 def table(rows: pd.DataFrame, folded: str | None = None) -> None:
     lines = []
     for row in rows.to_dict("records"):
-        extras = [f"{label}{row[key]:g}" for key, label in (("lambda_reg", "λ = "), ("seed", "seed ")) if pd.notna(row[key])]
+        extras = [
+            f"{label}{row[key]:g}" for key, label in (("lambda_reg", "λ = "), ("seed", "seed ")) if pd.notna(row[key])
+        ]
         errors = "" if pd.isna(row["standard_errors"]) else f" ({row['standard_errors']:+.1f} SE)"
         lines.append(
             {
@@ -50,7 +52,8 @@ def summary(rows: pd.DataFrame) -> None:
     lopsided = int(rows["reading"].eq("only one has a value").sum())
     say(
         f"We have runs for {rows['reading'].ne('not run').sum()} of {len(rows)} published values.",
-        len(errors) > 0 and f"Of the {len(errors)} that can be compared in standard errors (SE), {(errors < CLOSE).sum()}",
+        len(errors) > 0
+        and f"Of the {len(errors)} that can be compared in standard errors (SE), {(errors < CLOSE).sum()}",
         len(errors) > 0 and f"lie within {CLOSE} of ours, and the largest difference is {errors.max():.1f}.",
         differing > 0 and f"{differing} more differ, with no deviation on either side.",
         lopsided > 0 and f"In {lopsided} case(s) one side has a value and the other is censored or undefined.",
@@ -67,7 +70,11 @@ def plot(chapter: Chapter, rows: pd.DataFrame) -> None:
 
 def disagreements(rows: pd.DataFrame) -> None:
     found = rows[rows["reading"].isin(["in tension", "differs", "only one has a value"])]
-    say(f"There are {len(found)}, in {listed(map(figure_name, found['figure'].unique()))}." if len(found) else "There are none.")
+    say(
+        f"There are {len(found)}, in {listed(map(figure_name, found['figure'].unique()))}."
+        if len(found)
+        else "There are none."
+    )
     table(found)
 
 

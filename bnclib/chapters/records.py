@@ -25,7 +25,11 @@ def status_table(root: Path) -> None:
             rows.append(
                 {"figure": figure_name(figure), "state": state, "the paper's runs": n["expected"]}
                 | {"complete": n["complete"], "failed or degenerate": n["failed"] + n["degenerate"]}
-                | {"missing": n["missing"] + n["running"], "further seeds": n["further"], "exploratory": n["exploratory"]}
+                | {
+                    "missing": n["missing"] + n["running"],
+                    "further seeds": n["further"],
+                    "exploratory": n["exploratory"],
+                }
             )
     show.table(rows)
 
@@ -86,9 +90,14 @@ def origins(root: Path, runs: list[Run]) -> None:
     show.table(rows)
     starts = pd.Series([run.record["start"]["source"] for run in runs if "start" in run.record]).value_counts()
     moved = sum("earlier" in run.record for run in runs)
-    words = {"stored": "the dense run beside them", "bundled": "bundled dense weights", "retrained": "a retrained dense run"}
+    words = {
+        "stored": "the dense run beside them",
+        "bundled": "bundled dense weights",
+        "retrained": "a retrained dense run",
+    }
     say(
-        len(starts) > 0 and f"Of the S1 and S2 runs, {listed(f'{n} started from {words.get(s)}' for s, n in starts.items())}.",
+        len(starts) > 0
+        and f"Of the S1 and S2 runs, {listed(f'{n} started from {words.get(s)}' for s, n in starts.items())}.",
         f"{moved} runs were resumed with other code, hardware or batch size than they began with.",
     )
 

@@ -65,7 +65,10 @@ def summary(audit: Audit) -> None:
         "fig_s2_accuracy": "Rank 2 costs no accuracy",
         "tokens_align": "Embedding and classifier take on the same geometry",
     }
-    lines = [f"- *{text}*{' †' * (claims[key]['origin'] == 'ours')}: {sentence(claims[key])}." for key, text in questions.items()]
+    lines = [
+        f"- *{text}*{' †' * (claims[key]['origin'] == 'ours')}: {sentence(claims[key])}."
+        for key, text in questions.items()
+    ]
     say("\n".join(lines))
     say(f"Counts are training seeds at K = {audit['K']}. † marks our own questions; the rest are the paper's claims.")
 
@@ -85,7 +88,9 @@ def matrix(chapter: Chapter, audit: Audit, save: bool = True) -> None:
 
 def rules(audit: Audit) -> None:
     whose = {"paper": "the paper", "ours": "us"}
-    show.table([{"claim": _name(c), "stated by": whose[c["origin"]], "a seed meets it if": c["rule"]} for c in audit["claims"]])
+    show.table(
+        [{"claim": _name(c), "stated by": whose[c["origin"]], "a seed meets it if": c["rule"]} for c in audit["claims"]]
+    )
 
 
 def other_moduli(audit: Audit) -> None:
@@ -114,19 +119,28 @@ def without_tuned(audit: Audit) -> None:
 
 def thresholds(audit: Audit) -> None:
     cells = _cells(audit)
-    tried = [{each["verdict"] for values in cell["thresholds"].values() for each in values.values()} for _, cell in cells]
+    tried = [
+        {each["verdict"] for values in cell["thresholds"].values() for each in values.values()} for _, cell in cells
+    ]
     say(f"Of {len(cells)} verdicts, {sum(len(words) > 1 for words in tried)} change at some threshold that we tried.")
     for name, label in THRESHOLDS.items():
         found = [(row, cell["thresholds"][name]) for row, cell in cells if name in cell["thresholds"]]
         moved = sum(len({each["verdict"] for each in values.values()}) > 1 for _, values in found)
-        rows = [row | {v: f"{each['verdict']}, {each['k']}/{each['n']}" for v, each in values.items()} for row, values in found]
+        rows = [
+            row | {v: f"{each['verdict']}, {each['k']}/{each['n']}" for v, each in values.items()}
+            for row, values in found
+        ]
         show.table(rows, folded=f"The {label} (ours is {audit['thresholds'][name]}): {moved} of {len(found)} change")
 
 
 def leave_one_out(audit: Audit) -> None:
     cells = _cells(audit)
     rows = [
-        row | {"all seeds": f"{cell['verdict']}, {cell['k']}/{cell['n']}", "without one": " or ".join(cell["leave_one_out"])}
+        row
+        | {
+            "all seeds": f"{cell['verdict']}, {cell['k']}/{cell['n']}",
+            "without one": " or ".join(cell["leave_one_out"]),
+        }
         for row, cell in cells
         if cell["leave_one_out"] != [cell["verdict"]]
     ]
@@ -144,7 +158,8 @@ def near_ties(audit: Audit) -> None:
         f"the {len(missed)} that miss the claim.",
     )
     rows = [
-        row | {"all seeds": in_words(cell), "nearly tied seeds": listed(cell["near_ties"])}
+        row
+        | {"all seeds": in_words(cell), "nearly tied seeds": listed(cell["near_ties"])}
         | {"without them": in_words(cell["without_near_ties"])}
         for row, cell in cells
     ]
@@ -152,7 +167,10 @@ def near_ties(audit: Audit) -> None:
 
 
 def flagged(audit: Audit) -> None:
-    counts = {flag: sum(flag in run["flags"] for run in audit["flagged"]) for flag in ("failed", "degenerate", "never generalised")}
+    counts = {
+        flag: sum(flag in run["flags"] for run in audit["flagged"])
+        for flag in ("failed", "degenerate", "never generalised")
+    }
     say(f"Among {audit['formal_runs']} formal runs: {listed(f'{n} {flag}' for flag, n in counts.items())}.")
     show.table([{"run": run["run"], "flags": ", ".join(run["flags"])} for run in audit["flagged"]])
     if left_out := audit["exploratory_runs_left_out"]:

@@ -102,7 +102,9 @@ def ties(runs: pd.DataFrame) -> Figure:
     figure, (axes,) = panels(1, len(chosen) + 1, 3.0, sharey=True)
     for ax, run in zip(axes, chosen["run"], strict=False):
         for matrix, colour in MATRIX_COLOURS.items():
-            ax.plot(run.table["epoch"], run.table[f"{matrix}_best_cyclic_score"], color=colour, linewidth=1, label=matrix)
+            ax.plot(
+                run.table["epoch"], run.table[f"{matrix}_best_cyclic_score"], color=colour, linewidth=1, label=matrix
+            )
         ax.set(title=title(run), xlabel="epoch")
     late = pd.concat([run.table[2 * run.table["epoch"] > run.settings.epochs] for run in runs["run"]])
     for matrix, colour in MATRIX_COLOURS.items():

@@ -21,7 +21,9 @@ def scaling(temperatures: list[float]) -> Figure:
         crossover.plot(moduli, loss_gap / norm_gap, color=colour)
     norm.plot(moduli, norm_gap, color="#333333")
     crossover.plot(moduli, 1 / moduli, color=GREY, linestyle="--", label="1/K")
-    for ax, label in zip((loss, norm, crossover), ("the ring's extra loss", "the simplex's extra norm", "λ*"), strict=True):
+    for ax, label in zip(
+        (loss, norm, crossover), ("the ring's extra loss", "the simplex's extra norm", "λ*"), strict=True
+    ):
         log_axis(ax)
         log_axis(ax, "y")
         ax.set(xlabel="K", ylabel=label)
@@ -50,10 +52,14 @@ def phases(K: int, counts: dict[str, list[float]]) -> Figure:
     if counts:
         for x, values in enumerate(counts.values()):
             offsets = np.linspace(-0.25, 0.25, len(values))
-            axes[1].scatter(x + offsets, values, c=values, norm=scale, cmap=colours, edgecolors="#333333", linewidths=0.4)
+            axes[1].scatter(
+                x + offsets, values, c=values, norm=scale, cmap=colours, edgecolors="#333333", linewidths=0.4
+            )
         log_axis(axes[1], "y", ticks)
         axes[1].set_xticks(range(len(counts)), list(counts), rotation=40, ha="right")
-        axes[1].set(ylim=(1, ticks[-1]), title="Trained classifiers, each seed", ylabel="frequencies for 90% of the variance")
+        axes[1].set(
+            ylim=(1, ticks[-1]), title="Trained classifiers, each seed", ylabel="frequencies for 90% of the variance"
+        )
     return figure
 
 

@@ -59,7 +59,9 @@ def matrix(audit: dict[str, Any]) -> Figure:
         ax.text(x + 0.5, 0.45, NAMES[architecture], ha="center", va="center", weight="bold")
     ax.set(xlim=(-3.5, 4), ylim=(y, 0))
     ax.set_axis_off()
-    about = f"Seeds that meet the claim at K = {audit['K']}, with the exact 95% interval. † Our question, not the paper's."
+    about = (
+        f"Seeds that meet the claim at K = {audit['K']}, with the exact 95% interval. † Our question, not the paper's."
+    )
     figure.supxlabel(about, fontsize=8.5)
     return figure
 

@@ -23,7 +23,7 @@ def cyclic_scores(rows: Matrix, coprime: bool = False) -> np.ndarray:
 def best_cyclic_score(rows: Matrix, *, coprime: bool = True) -> float:
     """BCS: how well the first two principal components put row k at the angle 2π m k / K, for the best m.
 
-    With z_k the two coordinates as a complex number of length 1, it is max |mean_k z_k exp(-2πi m k / K)| over m
+    With z_k the two coordinates as a complex number of length 1, it is max `|mean_k z_k exp(-2πi m k / K)|` over m
     coprime to K, or over every m if `coprime` is false. A ring gives 1.
     """
     return float(cyclic_scores(rows, coprime).max())

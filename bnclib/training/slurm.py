@@ -62,7 +62,7 @@ def submit(grid: Grid, root: Path, device: str | None, partition: str | None, mi
     try:
         import submitit
     except ImportError:
-        raise InputError('--slurm needs submitit. Install it with: pip install submitit') from None
+        raise InputError("--slurm needs submitit. Install it with: pip install submitit") from None
     if not (shutil.which("sbatch") and shutil.which("srun")):
         raise InputError("--slurm needs Slurm's sbatch and srun, which are not on the PATH. Run this on a login node.")
     gpus = int(device == "cuda") if gpus is None else gpus
@@ -87,7 +87,9 @@ def submit(grid: Grid, root: Path, device: str | None, partition: str | None, mi
     def arrays(chosen: list[Job], after: list[str]) -> list[str]:
         elements, numbers = _elements(chosen, jobs, batched=bool(gpus)), []
         for first in range(0, len(elements), ARRAY_SIZE):
-            executor = submitit.SlurmExecutor(root / LOGS, max_num_timeout=10_000, python=f"{shlex.quote(sys.executable)} -P")
+            executor = submitit.SlurmExecutor(
+                root / LOGS, max_num_timeout=10_000, python=f"{shlex.quote(sys.executable)} -P"
+            )
             more = {"requeue": True} | ({"dependency": ":".join(["afterany", *after])} if after else {})
             executor.update_parameters(**options, additional_parameters=more)
             part = elements[first : first + ARRAY_SIZE]

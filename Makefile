@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: book test figure lock
+
+book: .venv/installed
+	$(BIN)/bnc book
+
+test: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/bnc book
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup --nbval-lax --nbval-current-env tests notebooks
+
+# The README's copy of Figure 1.
+figure: .venv/installed
+	$(BIN)/bnc plot --figure fig1 --output figures/fig1
+	cp figures/fig1.png .github/fig1.png
+
+# Pin what .venv holds, after an upgrade by hand. The build of torch (CPU or CUDA) is left to pip.
+lock:
+	$(BIN)/pip freeze --exclude-editable | grep -viE '^(nvidia|cuda|triton)' | sed 's/+[a-z0-9.]*$$//' > requirements.lock
+
+.venv/installed: requirements.lock pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --no-compile --requirement requirements.lock
+	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@

@@ -1,0 +1,158 @@
+"""The chapter "Change the task"."""
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from bnclib import theory
+from bnclib.chapters import show, studies
+from bnclib.chapters.chapter import Chapter
+from bnclib.chapters.show import listed, say, span, spread
+from bnclib.chapters.studies import arrives_first, count, generalises, grouped
+from bnclib.evidence.claims import DEFAULTS, GENERALISED
+from bnclib.figures import variations
+from bnclib.figures.variations import Groups
+
+TASKS = {
+    "addition": "addition",
+    "subtraction": "subtraction",
+    "multiplication": "multiplication",
+    "random": "random table",
+}
+RATES = {"rates_paper": "the paper's rates", "rates_equal": "equal rates", "rates_swapped": "swapped rates"}
+
+
+def tasks(chapter: Chapter) -> Groups:
+    return (
+        grouped(studies.load(chapter, "tasks"), "task", TASKS)
+        | grouped(studies.load(chapter, "composite"), "task", {"addition": "composite addition"})
+        | grouped(studies.load(chapter, "own_table"), "task", {"dihedral.csv": "dihedral group"})
+    )
+
+
+def _natural(runs: pd.DataFrame, matrix: str) -> pd.Series:
+    return runs[f"{matrix}_{'natural' if runs['task'].iloc[0] == 'multiplication' else 'unrestricted'}_cyclic_score"]
+
+
+def task_tables(groups: Groups) -> None:
+    for matrix, folded in (("classifier", None), ("embedding", "The same for the embedding")):
+        rows = [
+            {
+                "task": f"{label} (n = {len(runs)})",
+                "test accuracy": spread(runs["test_accuracy"], 2),
+                "ring score, natural order": spread(_natural(runs, matrix), 2),
+                "own order: BCS": spread(runs[f"{matrix}_best_cyclic_score"], 2),
+                "own order: unrestricted": spread(runs[f"{matrix}_unrestricted_cyclic_score"], 2),
+                "rank": spread(runs[f"{matrix}_participation_rank"]),
+                "from a simplex": spread(runs[f"{matrix}_simplex_distance"], 2),
+            }
+            for label, runs in groups.items()
+        ]
+        show.table(rows, folded)
+    show.table(
+        [
+            {"task": label, "generalises": count(runs, generalises(runs))}
+            | {
+                "classifier ends as a ring": count(
+                    runs, runs["classifier_unrestricted_cyclic_score"] >= DEFAULTS.ring_score
+                )
+            }
+            | {"its frequencies": spread(runs["classifier_frequency_count"])}
+            for label, runs in groups.items()
+        ]
+    )
+
+
+def task_findings(groups: Groups) -> None:
+    added, random, multiplied = (groups.get(name) for name in ("addition", "random table", "multiplication"))
+    if added is not None and random is not None:
+        distances = [runs["classifier_simplex_distance"] for runs in (random, added)]
+        say(
+            f"**Without structure.** On a random table the network's training accuracy is {spread(random['train_accuracy'], 2)}",
+            f"and its test accuracy {spread(random['test_accuracy'], 2)}. Its classifier ends {spread(distances[0], 2)} from",
+            f"a simplex, against {spread(distances[1], 2)} for addition, with a rank of",
+            f"{spread(random['classifier_participation_rank'])} against {spread(added['classifier_participation_rank'])}.",
+            bool(distances[0].max() < distances[1].min())
+            and "The model and the optimiser are the same, so it is the task that draws the classifier away from the simplex.",
+        )
+    if multiplied is not None:
+        natural, own = _natural(multiplied, "classifier"), multiplied["classifier_unrestricted_cyclic_score"]
+        say(
+            f"**In another order.** For multiplication the classifier's ring score is {spread(natural, 2)} in the order of",
+            f"the residues, and {spread(own, 2)} in the order of their logarithms.",
+            bool((own > natural).all()) and "Every seed follows the group's own order more closely than the tokens'.",
+        )
+    for label in ("multiplication", "composite addition"):
+        if (runs := groups.get(label)) is not None:
+            hidden = runs["classifier_unrestricted_cyclic_score"] > runs["classifier_best_cyclic_score"]
+            say(
+                f"In {label} the group's order is {runs['run'].iloc[0].settings.classes}. The classifier's leading frequency",
+                f"shares a factor with it in {hidden.sum()} of {len(runs)} seeds, and BCS cannot see such a ring.",
+            )
+
+
+def pictures(chapter: Chapter, groups: Groups) -> None:
+    if groups:
+        alt = "For each task, the first seed's classifier in its top two components, above its Fourier spectrum"
+        show.figure(variations.portraits(groups), alt, chapter.output / "tasks", studies.plain(groups))
+
+
+def rates(chapter: Chapter) -> None:
+    groups = {label: runs for name, label in RATES.items() if len(runs := studies.load(chapter, name))}
+    if not groups:
+        return
+    alt = "Ring scores and accuracy against the epoch, with the paper's, equal and swapped learning rates"
+    show.figure(variations.training(groups), alt, chapter.output / "rates", studies.plain(groups))
+    studies.order_table(groups)
+    leads = {label: arrives_first(runs, "classifier", True) for label, runs in groups.items()}
+    paper, *others = (lead.mean() for lead in leads.values())
+    say(
+        "The classifier arrives first or alone in",
+        listed(f"{lead.sum()} of {len(lead)} seeds with {label}" for label, lead in leads.items()) + ".",
+        len(groups) == len(RATES)
+        and bool(paper >= 0.8 > max(others))
+        and "So in these runs the order of events follows the optimiser's settings. The intervals are wide.",
+        *(
+            f"With {label} no seed generalises within the budget, so its order of events says little."
+            for label, runs in groups.items()
+            if not generalises(runs).any()
+        ),
+    )
+
+
+def _threshold(runs: pd.DataFrame) -> float:
+    """The weight decay at which one seed's test accuracy first reaches 90%, interpolated on a log scale."""
+    runs = runs.sort_values("weight_decay")
+    first = int(generalises(runs).argmax())
+    if first == 0:  # never, or already below the grid
+        return np.nan
+    around = runs.iloc[first - 1 : first + 1]
+    return float(np.exp(np.interp(GENERALISED, around["test_accuracy"], np.log(around["weight_decay"]))))
+
+
+def decay(chapter: Chapter) -> None:
+    runs = studies.load(chapter, "decay")
+    if runs.empty:
+        return
+    thresholds = pd.Series({key: _threshold(part) for key, part in runs.groupby(["K", "seed"])}).unstack()
+    alt = "Accuracy and the number of frequencies over weight decay and K, and the decay at which runs generalise"
+    show.figure(variations.decay_map(runs, thresholds), alt, chapter.output / "decay", studies.plain({"decay": runs}))
+    cells = runs.groupby(["K", "weight_decay"])
+    counts = cells["classifier_frequency_count"].mean().unstack()
+    say(
+        f"Each cell is the mean ± the sample deviation of {span(cells.size())} seeds. The classifier has its fewest",
+        f"frequencies at a weight decay of {span(counts.idxmin(axis=1))}, where it still needs",
+        f"{span(counts.min(axis=1))} of them.",
+        bool((counts.iloc[:, -1] > counts.min(axis=1)).all())
+        and "Stronger decay brings the count back up, and not down to one ring, as the theory's λ would.",
+    )
+    logs = np.log(thresholds.dropna(axis=1))
+    if min(logs.shape) > 1:
+        slopes = np.polyfit(np.log(logs.index), logs, 1)[0]
+        margin = stats.t.ppf(0.975, len(slopes) - 1) * stats.sem(slopes)
+        predicted = np.polyfit(np.log(logs.index), np.log([theory.crossover_strength(K, 1) for K in logs.index]), 1)[0]
+        say(
+            f"The decay that a run needs to generalise goes as K to the power {slopes.mean():.2f} (95% t interval over",
+            f"{len(slopes)} seeds: {slopes.mean() - margin:.2f} to {slopes.mean() + margin:.2f}). Over the same moduli the",
+            f"theory's λ* at τ = 1 goes as K to the power {predicted:.2f}, on its way to -1.",
+        )
