@@ -21,7 +21,7 @@ from tests.textbook import Textbook
 STEPS = 10
 
 
-def per_run(steps: list[tuple[torch.cuda.Stream, Callable[[], object]]], runs: int) -> float:
+def per_run(steps: list[tuple[torch.cuda.Stream, Callable[[], None]]], runs: int) -> float:
     """Milliseconds for one step of one run."""
 
     def burst() -> None:

@@ -94,7 +94,7 @@ def expand(values: Mapping[str, Any], folder: Path = Path()) -> Grid:
     options = {key: value if key in swept else [value] for key, value in changes.items()}
     tasks = {task: _task(task, folder) for task in options.get("task", [])}
     sizes = sorted({len(task["task_table"]) for task in tasks.values() if "task_table" in task})
-    axes = [
+    axes: list[Any] = [
         values.get("architectures", protocol.architectures),
         values.get("moduli", sizes or protocol.moduli),
         values.get("seeds", protocol.seeds),

@@ -191,7 +191,7 @@ def keys_of(notebook: str) -> dict[str, Reader]:
 
 def check(values: Mapping[str, Any], keys: Mapping[str, Reader] = KEYS) -> dict[str, Any]:
     """Clean values for known keys. A null means the default, and stays None."""
-    clean = {}
+    clean: dict[str, Any] = {}
     for key, value in values.items():
         if key not in keys:
             raise InputError(f'unknown key "{key}". {suggest(key, keys)}')

@@ -6,8 +6,18 @@ execute:
 parse:
   myst_enable_extensions: [colon_fence, dollarmath]
 sphinx:
-  extra_extensions: [sphinx-mathjax-offline, sphinx.ext.autodoc]
   config:
+    # Jupyter Book's own list also has sphinx_thebe, which would need a network and logs an error on every page.
+    extensions:
+      - jupyter_book
+      - myst_nb
+      - sphinx-mathjax-offline
+      - sphinx.ext.autodoc
+      - sphinx_book_theme
+      - sphinx_copybutton
+      - sphinx_external_toc
+    nb_code_prompt_show: code
+    nb_code_prompt_hide: hide the code
     nb_render_markdown_format: myst
     nb_output_stderr: remove
     myst_heading_anchors: 3

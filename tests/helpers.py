@@ -1,5 +1,6 @@
 """What several test files share."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -19,6 +20,12 @@ from bnclib.training.plan import plan
 ROOT = Path(__file__).resolve().parent.parent
 BNC = [sys.executable, "-m", "bnclib"]
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
+
+
+def needs(present, reason):
+    """Skip a test whose program is absent, except in CI, which has installed them all."""
+    if not present:
+        (pytest.fail if os.environ.get("BNC_SKIP_NOTHING") else pytest.skip)(reason)
 
 
 def bnc(*arguments, **options):

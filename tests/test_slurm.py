@@ -12,14 +12,11 @@ import pytest
 
 from bnclib.runs.store import CHECKPOINT, read_run, read_runs
 from bnclib.runs.validate import validate
-from tests.helpers import ROOT, bnc, train, wait_for
+from tests.helpers import ROOT, bnc, needs, train, wait_for
 
 PROGRAMS = ("slurmctld", "slurmd", "sbatch", "munged")
 ABSENT = [name for name in PROGRAMS if not shutil.which(name, path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")]
-pytestmark = [
-    pytest.mark.skipif(bool(ABSENT), reason=f"Slurm is not installed: no {', '.join(ABSENT)}"),
-    pytest.mark.xdist_group("slurm"),
-]
+pytestmark = pytest.mark.xdist_group("slurm")
 TINY = ["--set", "formal=false", "architectures=mlp", "moduli=11", "embedding_dim=8", "hidden_dim=16"]
 
 
@@ -32,6 +29,7 @@ def free_port():
 @pytest.fixture(scope="module")
 def slurm():
     """Runs a command against the cluster, and returns what it printed."""
+    needs(not ABSENT, f"Slurm is not installed: no {', '.join(ABSENT)}")
     with tempfile.TemporaryDirectory(prefix="slurm") as folder, pytest.MonkeyPatch.context() as patch:
         patch.setenv("SLURM_CONF", f"{folder}/slurm.conf")
         patch.setenv("BNC_CHECKPOINT_SECONDS", "3600")  # so that a checkpoint can only come from a signal

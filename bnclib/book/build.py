@@ -46,7 +46,8 @@ def _environment(scratch: Path) -> dict[str, str]:
 
 def _run(commands: dict[str, list[str]], folder: Path, environment: dict[str, str], signals: list[int]) -> None:
     """Run these side by side. The first failure, or a signal, stops them all."""
-    waiting, running, began = list(commands), {}, time.monotonic()
+    waiting, began = list(commands), time.monotonic()
+    running: dict[str, subprocess.Popen[bytes]] = {}
     try:
         while (waiting or running) and not signals:
             if waiting and len(running) < min(cores(), 8):

@@ -10,18 +10,18 @@ import papermill
 
 
 def _dress(notebook: Any) -> None:
-    """Fold the code away, and pass each figure's description on to the renderer."""
+    """Fold the code away, one fold for each output, and pass each figure's description on to the renderer."""
+    cells: list[Any] = []
     for cell in notebook.cells:
-        cell.metadata.pop("papermill", None)
-        cell.metadata.pop("execution", None)
-        if cell.cell_type != "code":
-            continue
-        tags = cell.metadata.setdefault("tags", [])
-        if "show-input" not in tags:
-            tags.append("hide-input" if cell.outputs else "hide-cell")
-        for output in cell.outputs:
-            if alt := output.get("metadata", {}).get("image/png", {}).get("alt"):
+        folded = cell.cell_type == "code" and "show-input" not in cell.metadata.get("tags", [])
+        cell.metadata = {"tags": ["hide-input"]} if folded else {}
+        if folded and cells and cells[-1].metadata and not cells[-1].outputs:
+            cell.source = f"{cells.pop().source.strip()}\n\n{cell.source}"
+        for output in cell.get("outputs", []):
+            if folded and (alt := output.get("metadata", {}).get("image/png", {}).get("alt")):
                 cell.metadata["mystnb"] = {"image": {"alt": alt}}
+        cells.append(cell)
+    notebook.cells = cells
     notebook.metadata.pop("papermill", None)
 
 

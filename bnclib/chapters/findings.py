@@ -43,7 +43,6 @@ def _fig1(runs: pd.DataFrame, claims: Claims) -> None:
             f"The plotted planes hold {shares[0]:.0%} and {shares[1]:.0%} of the variance. The participation ranks are",
             f"{ranks[0]:.1f} and {ranks[1]:.1f}, where one ring has 2 and a simplex {run['K'] - 1}.",
             f"It takes {span(counts)} frequencies to hold 90% of the variance.",
-            max(shares) < 0.5 and "The spectrum under each ring shows the rest, which the scatter leaves out.",
         )
     counts = [in_words(cells_at(claims[f"fig1_{matrix}_ring"])["mlp"]) for matrix in MATRICES]
     say(
@@ -56,13 +55,14 @@ def _fig1(runs: pd.DataFrame, claims: Claims) -> None:
 def _fig2(runs: pd.DataFrame, claims: Claims) -> None:
     first, alone = claims["fig2_classifier_first"], claims["fig2_classifier_first_or_alone"]
     say(
-        f"At K = {MAIN_K}, by the authors' count, which needs both onsets, the claim that the classifier comes first is",
-        f"{sentence(first)}. If a run in which only the classifier arrives counts too, it is {sentence(alone)}.",
+        f"At K = {MAIN_K}, by the authors' count, which needs both onsets, the claim that the classifier comes first",
+        f"is {sentence(first)}. If a run in which only the classifier arrives counts too, it is {sentence(alone)}.",
     )
     if honest := cells_at(first)["mlp"].get("without_tuned"):
         say(
             "The MLP's settings were tuned on seeds 1 to 3 at this K. Without those seeds the authors' count is",
-            f"{in_words(honest)}, {honest['verdict']}, and the other {in_words(cells_at(alone)['mlp']['without_tuned'])}.",
+            f"{in_words(honest)}, {honest['verdict']}, and the other",
+            f"{in_words(cells_at(alone)['mlp']['without_tuned'])}.",
         )
     arrived = runs[runs["classifier_onset"].notna()]
     if lost := int((arrived["classifier_best_cyclic_score"] < DEFAULTS.ring_score).sum()):
@@ -78,7 +78,11 @@ def _fig2(runs: pd.DataFrame, claims: Claims) -> None:
             censored = [int(chosen[f"{matrix}_onset"].isna().sum()) for matrix in MATRICES]
             rows.append(
                 {"model": NAMES[cell["architecture"]], "K": cell["K"], "classifier first": in_words(cell)}
-                | {"first, or alone": in_words(credited), "censored: classifier": censored[0], "embedding": censored[1]}
+                | {
+                    "first, or alone": in_words(credited),
+                    "censored: classifier": censored[0],
+                    "censored: embedding": censored[1],
+                }
             )
     show.table(rows)
     seeds = [

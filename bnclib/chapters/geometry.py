@@ -8,11 +8,12 @@ from bnclib import metrics, theory
 from bnclib.chapters import show
 from bnclib.chapters.chapter import Chapter
 from bnclib.chapters.findings import by_architecture
-from bnclib.chapters.show import listed, say, span, spread
+from bnclib.chapters.show import listed, number, say, span, spread
 from bnclib.evidence.claims import DEFAULTS, NEAR_TIE, is_sound
 from bnclib.evidence.outcomes import outcomes
 from bnclib.evidence.verdicts import MAIN_K
 from bnclib.figures import geometry, slider
+from bnclib.figures.style import plural
 from bnclib.protocols import NAMES
 from bnclib.runs.columns import MATRICES
 from bnclib.runs.store import TRAJECTORY, WEIGHTS, Run
@@ -63,8 +64,8 @@ def shares(found: Groups) -> None:
     runs = pd.concat(found.values())
     counts = runs["classifier_frequency_count"]
     say(
-        f"Across these {len(runs)} runs, the classifier needs {span(counts)} of the {MAIN_K // 2} frequencies for 90% of",
-        f"its variance, and its plotted plane holds {span(runs['classifier_top2_variance'], '.0%')}.",
+        f"Across these {len(runs)} runs, the classifier needs {span(counts)} of the {MAIN_K // 2} frequencies for 90%",
+        f"of its variance, and its plotted plane holds {span(runs['classifier_top2_variance'], '.0%')}.",
         bool(counts.min() > 1) and "None of them is a single ring.",
     )
     measures = {"top2_variance": "share in the plane", "frequency_count": "frequencies", "participation_rank": "rank"}
@@ -104,22 +105,26 @@ def seeds(chapter: Chapter, found: Groups) -> None:
         for matrix in MATRICES:
             power = np.array(getattr(run, f"{matrix}_fourier_power"))
             leaders[matrix] = listed(f"{m + 1} ({power[m]:.1%})" for m in np.argsort(-power)[:3])
-        late = run.run.table[2 * run.run.table["epoch"] > run.epochs]
-        rings = late[late["classifier_best_cyclic_score"] >= DEFAULTS.ring_score]
+        ring = run.run.table[[f"{matrix}_best_cyclic_score" for matrix in MATRICES]] >= DEFAULTS.ring_score
+        breaks = int((ring.astype(int).diff() < 0).to_numpy().sum())
         say(
             f"**Seed {run.seed}.** The classifier's leading frequencies are {leaders['classifier']}, with σ₂/σ₃ =",
-            f"{run.classifier_spectral_gap:.3f}; the embedding's are {leaders['embedding']}. In the second half of",
-            f"training the classifier's plane shows a ring in {len(rings)} of {len(late)} records, at frequency",
-            f"{listed(sorted(set(rings['classifier_best_frequency'])))}, and its BCS runs from",
-            f"{span(late['classifier_best_cyclic_score'], '.2f')}.",
+            f"{run.classifier_spectral_gap:.3f}. The embedding's are {leaders['embedding']}.",
+            run.classifier_spectral_gap >= NEAR_TIE and "The lead is clear, so the top two components are one plane.",
+            run.classifier_spectral_gap < NEAR_TIE and "That is a near tie, so other circles leak into the picture.",
+            run.classifier_best_frequency != run.embedding_best_frequency
+            and "The two matrices have different leaders.",
+            f"Over training a ring forms and falls apart again {plural(breaks, 'time')}."
+            if breaks
+            else "No ring falls apart again during training.",
         )
     late = pd.concat([run.table[2 * run.table["epoch"] > run.settings.epochs] for run in runs["run"]])
     tied = np.concatenate([late[f"{matrix}_spectral_gap"] < NEAR_TIE for matrix in MATRICES])
     broken = np.concatenate([late[f"{matrix}_best_cyclic_score"] < DEFAULTS.ring_score for matrix in MATRICES])
     say(
-        f"Over all {len(runs)} seeds and both matrices, BCS is under {DEFAULTS.ring_score} in {(broken & tied).sum():,}",
-        f"of the {tied.sum():,} late records with σ₂/σ₃ under {NEAR_TIE}, and in {(broken & ~tied).sum():,} of the",
-        f"{(~tied).sum():,} others.",
+        f"Over all {len(runs)} seeds and both matrices, BCS is under {DEFAULTS.ring_score} in",
+        f"{(broken & tied).sum():,} of the {tied.sum():,} late records with σ₂/σ₃ under {NEAR_TIE}, and in",
+        f"{(broken & ~tied).sum():,} of the {(~tied).sum():,} others.",
         bool(tied.any() and not tied.all() and broken[tied].mean() > 5 * broken[~tied].mean())
         and "So a broken ring is a matter of ties. The circles are still there; the top two components mix them.",
     )
@@ -139,14 +144,18 @@ def collapse(found: Groups) -> None:
         ideal = metrics.neural_collapse(code, np.arange(MAIN_K), code)
         rows.append({"runs": label, "seeds": ""} | {names[name]: round(value, 9) for name, value in ideal.items()})
     for label, runs in found.items():
-        cells = {heading: spread(runs[name]) for name, heading in names.items()} | {"NC1": span(runs["nc1"], ".2g")}
+        cells = {heading: spread(runs[name]) for name, heading in names.items()} | {
+            "NC1": " to ".join(number(value, 2) for value in runs["nc1"].agg(["min", "max"]))
+        }
         rows.append({"runs": label, "seeds": len(runs)} | cells)
     show.table(rows)
     if found:
         runs = pd.concat(found.values())
-        loose = [label for label, part in found.items() if part["nc1_ratio"].mean() > 1]
+        loose = {part["architecture"].iloc[0] for part in found.values() if part["nc1_ratio"].mean() > 1}
         say(
-            f"The class means end {span(runs['nc2'], '.2f')} from a simplex (NC2), where a ring is {rows[1]['NC2']:.2f}.",
-            bool(loose) and f"In {listed(loose)}, features vary more within a class than between classes: they do not",
-            bool(loose) and "collapse onto their class means at all, on a ring or elsewhere.",
+            f"The class means end {span(runs['nc2'], '.2f')} from a simplex (NC2), where a ring is",
+            f"{rows[1]['NC2']:.2f}.",
+            bool(loose) and f"In {listed(f'the {NAMES[name]}' for name in sorted(loose))}, features vary more within a",
+            bool(loose)
+            and "class than between classes: they do not collapse onto class means, on a ring or elsewhere.",
         )

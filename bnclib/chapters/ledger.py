@@ -50,13 +50,16 @@ def summary(rows: pd.DataFrame) -> None:
     errors = rows["standard_errors"].dropna().abs()
     differing = int((rows["reading"].eq("differs") & rows["standard_errors"].isna()).sum())
     lopsided = int(rows["reading"].eq("only one has a value").sum())
+    derived = int((rows["figure"].eq("fig2") & rows["seed"].isna()).sum())
     say(
-        f"We have runs for {rows['reading'].ne('not run').sum()} of {len(rows)} published values.",
+        f"We have runs for {rows['reading'].ne('not run').sum()} of {len(rows)} published values"
+        + f" ({derived} of them are means that we took of the published onsets)" * bool(derived)
+        + ".",
         len(errors) > 0
         and f"Of the {len(errors)} that can be compared in standard errors (SE), {(errors < CLOSE).sum()}",
         len(errors) > 0 and f"lie within {CLOSE} of ours, and the largest difference is {errors.max():.1f}.",
         differing > 0 and f"{differing} more differ, with no deviation on either side.",
-        lopsided > 0 and f"In {lopsided} case(s) one side has a value and the other is censored or undefined.",
+        lopsided > 0 and f"For {lopsided} of the values, one side is censored or undefined and the other is not.",
     )
 
 

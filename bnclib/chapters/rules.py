@@ -4,7 +4,7 @@ import pandas as pd
 
 from bnclib.chapters import show, studies
 from bnclib.chapters.chapter import Chapter
-from bnclib.chapters.show import listed, say, span, spread
+from bnclib.chapters.show import listed, number, say, span, spread
 from bnclib.chapters.studies import count, generalises, grouped
 from bnclib.evidence.trials import in_words, tally
 from bnclib.figures import variations
@@ -88,10 +88,11 @@ def diagnostics(chapter: Chapter, study: str) -> None:
         )
         grows, vanishes = _failures(trained)
         norm = trained["hidden_gradient_norm"].median()
-        context = f"loss {trained['train_loss'].median():.1g}; {norm / bp['hidden_gradient_norm'].median():.1g} of bp's"
+        ratio = norm / bp["hidden_gradient_norm"].median()
+        context = f"loss {trained['train_loss'].median():.2g}; {number(ratio, 2)}× bp's"
         rows[f"{RULES[rule]}\n{MODELS[model]}"] = [
             _judged(f"{trained['block_growth'].median():,.1f}×", grows),
-            _judged(f"{norm:.1g}\n{context}", vanishes),
+            _judged(f"{norm:.2g}\n{context}", vanishes),
             (spread(trained["gradient_drift"], 2), plain),
             (f"trained {spread(trained['test_accuracy'], 2)}\nfrozen {spread(frozen['test_accuracy'], 2)}", plain),
         ]
@@ -112,19 +113,25 @@ def diagnostics(chapter: Chapter, study: str) -> None:
     if all((model, "dfa", False) in cells for model in MODELS):
         (a, b), (a_norm, b_norm) = (_failures(cells[model, "dfa", False]) for model in MODELS)
         grows_always = min(a.mean(), a_norm.mean()) >= 0.8
+        losses = cells["residual_ln", "dfa", False]["train_loss"][b_norm]
         vanishes_with_norm = b.mean() <= 0.2 and b_norm.mean() >= 0.8
         say(
             f"Direct feedback fails (a) in {a.sum()} of {len(a)} seeds without the LayerNorm and {a_norm.sum()} of",
             f'{len(a_norm)} with it, so "in every architecture" **{"holds" if grows_always else "does not hold"}** here.',
             f'It fails (b) in {b.sum()} and {b_norm.sum()}, so "only with a final LayerNorm"',
             f"**{'holds' if vanishes_with_norm else 'does not hold'}**.",
-            bool(b_norm.any()) and "Where it fails (b) with the LayerNorm, the training loss is",
-            bool(b_norm.any())
-            and f"{span(cells['residual_ln', 'dfa', False]['train_loss'][b_norm], '.2g')}; a solved task has about 0.",
+            len(losses) > 0 and f"Where it fails (b) with the LayerNorm, the training loss is {span(losses, '.2g')}.",
+            bool(losses.min() > 0.1) and "So the gradient has vanished with the task unsolved.",
         )
+    learners = []
+    for (model, rule, frozen), part in cells.items():
+        if not frozen and (model, rule, True) in cells and generalises(part).all():
+            learners += [f"{RULES[rule]} {MODELS[model]}"] * (not generalises(cells[model, rule, True]).any())
     bp = runs[(runs["learning_rule"] == "bp") & ~runs["frozen_blocks"]]
     say(
         f"Backpropagation generalises in {generalises(bp).sum()} of these {len(bp)} runs with trained blocks.",
+        bool(learners)
+        and f"Every seed generalises with trained blocks, and none with frozen ones, in {listed(learners)}.",
         not generalises(bp).any()
         and "So within this budget (d) cannot tell a rule that trains its blocks from one that does not.",
     )

@@ -35,12 +35,18 @@ def note(title: str, lines: Iterable[str], command: str | None = None) -> None:
     raw(f'<div class="admonition note {_TEXT}">{heading}{body}</div>', "\n".join([title, *lines, command or ""]))
 
 
+def _unbroken(text: str) -> str:
+    """Keep "1 ± 2", "K = 97", "4 of 5" and "28–99%" on one line each."""
+    text = re.sub(r" [±=] |(?<=\d) of (?=\d)| SE\b", lambda found: found[0].replace(" ", "\u00a0"), text)
+    return re.sub(r"(?<=\d)–(?=\d)", "–\u2060", text)
+
+
 def table(rows: pd.DataFrame | list[dict[str, object]], folded: str | None = None) -> None:
     """A table, which scrolls sideways on a phone. With `folded` it opens under that summary."""
     frame = pd.DataFrame(rows)
     if frame.empty:
         return
-    frame = frame.astype(object).map(lambda cell: number(cell) if isinstance(cell, float) else cell)
+    frame = frame.astype(object).map(lambda cell: number(cell) if isinstance(cell, float) else _unbroken(str(cell)))
     with pd.option_context("display.max_colwidth", None):
         content = f'<div class="bnc-table {_TEXT}">{frame.to_html(index=False, border=0, justify="left")}</div>'
     if folded:
@@ -74,7 +80,7 @@ def figure(drawing: Figure, alt: str, stem: Path | None = None, data: pd.DataFra
 def number(value: float, digits: int = 4) -> str:
     if math.isnan(value):
         return "–"
-    return f"{value:,.0f}" if 1000 <= abs(value) < 10**9 else f"{value:.{digits}g}"
+    return f"{value:,.0f}" if min(1000, 10**digits - 0.5) <= abs(value) < 10**9 else f"{value:.{digits}g}"
 
 
 def spread(values: Iterable[float], digits: int = 3) -> str:

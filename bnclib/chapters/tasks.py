@@ -68,26 +68,28 @@ def task_findings(groups: Groups) -> None:
     if added is not None and random is not None:
         distances = [runs["classifier_simplex_distance"] for runs in (random, added)]
         say(
-            f"**Without structure.** On a random table the network's training accuracy is {spread(random['train_accuracy'], 2)}",
-            f"and its test accuracy {spread(random['test_accuracy'], 2)}. Its classifier ends {spread(distances[0], 2)} from",
-            f"a simplex, against {spread(distances[1], 2)} for addition, with a rank of",
-            f"{spread(random['classifier_participation_rank'])} against {spread(added['classifier_participation_rank'])}.",
+            "**Without structure.** On a random table the network's training accuracy is",
+            f"{spread(random['train_accuracy'], 2)} and its test accuracy {spread(random['test_accuracy'], 2)}. Its",
+            f"classifier ends {spread(distances[0], 2)} from a simplex, against {spread(distances[1], 2)} for",
+            f"addition, with a rank of {spread(random['classifier_participation_rank'])} against",
+            f"{spread(added['classifier_participation_rank'])}.",
             bool(distances[0].max() < distances[1].min())
-            and "The model and the optimiser are the same, so it is the task that draws the classifier away from the simplex.",
+            and "Only the task differs, so it is the task that draws the classifier away from the simplex.",
         )
     if multiplied is not None:
         natural, own = _natural(multiplied, "classifier"), multiplied["classifier_unrestricted_cyclic_score"]
         say(
-            f"**In another order.** For multiplication the classifier's ring score is {spread(natural, 2)} in the order of",
-            f"the residues, and {spread(own, 2)} in the order of their logarithms.",
+            f"**In another order.** For multiplication the classifier's ring score is {spread(natural, 2)} in the",
+            f"order of the residues, and {spread(own, 2)} in the order of their logarithms.",
             bool((own > natural).all()) and "Every seed follows the group's own order more closely than the tokens'.",
         )
     for label in ("multiplication", "composite addition"):
         if (runs := groups.get(label)) is not None:
             hidden = runs["classifier_unrestricted_cyclic_score"] > runs["classifier_best_cyclic_score"]
             say(
-                f"In {label} the group's order is {runs['run'].iloc[0].settings.classes}. The classifier's leading frequency",
-                f"shares a factor with it in {hidden.sum()} of {len(runs)} seeds, and BCS cannot see such a ring.",
+                f"In {label} the group's order is {runs['run'].iloc[0].settings.classes}. The classifier's leading",
+                f"frequency shares a factor with it in {hidden.sum()} of {len(runs)} seeds, and BCS cannot see such a",
+                "ring.",
             )
 
 
@@ -105,13 +107,15 @@ def rates(chapter: Chapter) -> None:
     show.figure(variations.training(groups), alt, chapter.output / "rates", studies.plain(groups))
     studies.order_table(groups)
     leads = {label: arrives_first(runs, "classifier", True) for label, runs in groups.items()}
+    strict = [arrives_first(runs, "classifier", False).sum() for runs in groups.values()]
     paper, *others = (lead.mean() for lead in leads.values())
     say(
         "The classifier arrives first or alone in",
         listed(f"{lead.sum()} of {len(lead)} seeds with {label}" for label, lead in leads.items()) + ".",
+        f"By the authors' count, which needs both onsets, that is {listed(strict)}.",
         len(groups) == len(RATES)
         and bool(paper >= 0.8 > max(others))
-        and "So in these runs the order of events follows the optimiser's settings. The intervals are wide.",
+        and "So the classifier's lead depends here on the slow embedding, though the intervals are wide.",
         *(
             f"With {label} no seed generalises within the budget, so its order of events says little."
             for label, runs in groups.items()
@@ -144,7 +148,7 @@ def decay(chapter: Chapter) -> None:
         f"frequencies at a weight decay of {span(counts.idxmin(axis=1))}, where it still needs",
         f"{span(counts.min(axis=1))} of them.",
         bool((counts.iloc[:, -1] > counts.min(axis=1)).all())
-        and "Stronger decay brings the count back up, and not down to one ring, as the theory's λ would.",
+        and "Stronger decay brings the count back up. The theory's λ would bring it down to one ring.",
     )
     logs = np.log(thresholds.dropna(axis=1))
     if min(logs.shape) > 1:
@@ -153,6 +157,7 @@ def decay(chapter: Chapter) -> None:
         predicted = np.polyfit(np.log(logs.index), np.log([theory.crossover_strength(K, 1) for K in logs.index]), 1)[0]
         say(
             f"The decay that a run needs to generalise goes as K to the power {slopes.mean():.2f} (95% t interval over",
-            f"{len(slopes)} seeds: {slopes.mean() - margin:.2f} to {slopes.mean() + margin:.2f}). Over the same moduli the",
-            f"theory's λ* at τ = 1 goes as K to the power {predicted:.2f}, on its way to -1.",
+            f"{len(slopes)} seeds: {slopes.mean() - margin:.2f} to {slopes.mean() + margin:.2f}). Over the same moduli",
+            f"the theory's λ* at τ = 1 goes as K to the power {predicted:.2f}, on its way to -1.",
+            "The two agree." if abs(slopes.mean() - predicted) <= margin else "That lies outside the interval.",
         )

@@ -55,6 +55,13 @@ def summary(audit: Audit) -> None:
         say("This runs folder has no formal runs, so there are no findings.")
         return
     claims = {claim["key"]: claim for claim in audit["claims"]}
+    verdicts = {key: {cell["verdict"] for cell in cells_at(claim).values()} for key, claim in claims.items()}
+    planes = verdicts["fig1_classifier_plane"] | verdicts["fig2_classifier_plane"]
+    if verdicts["fig1_classifier_ring"] == verdicts["fig2_not_simplex"] == {"supported"} and planes == {"contradicted"}:
+        say(
+            "**The ring is real, and it is not alone.** Figure 1's picture comes out again, and these classifiers are",
+            "no simplices. But the plane that the paper plots holds less than half of their variance. Claim by claim:",
+        )
     questions = {
         "fig2_not_simplex": "The classifier is not a simplex",
         "fig2_classifier_ring": "Its top two components end as a ring",
@@ -153,9 +160,9 @@ def near_ties(audit: Audit) -> None:
     rings = [cell for row, cell in cells if "form a ring" in row["claim"]]
     missed = [seed in cell["near_ties"] for cell in rings for seed, met in cell["seeds"].items() if not met]
     say(
-        f"We call σ₂/σ₃ under {NEAR_TIE} at the last epoch a near tie. Of the {sum(cell['n'] for cell in rings)} matrices",
-        f"behind the ring claims, {sum(len(cell['near_ties']) for cell in rings)} are near ties. So are {sum(missed)} of",
-        f"the {len(missed)} that miss the claim.",
+        f"We call σ₂/σ₃ under {NEAR_TIE} at the last epoch a near tie. Of the {sum(cell['n'] for cell in rings)}",
+        f"matrices behind the ring claims, {sum(len(cell['near_ties']) for cell in rings)} are near ties. So are",
+        f"{sum(missed)} of the {len(missed)} that miss the claim.",
     )
     rows = [
         row

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from bnclib import metrics
 from bnclib.metrics.collapse import is_dead
@@ -22,7 +23,7 @@ class Thresholds:
 
 
 # The values that the robustness check tries in their place.
-ALTERNATIVES = {
+ALTERNATIVES: dict[str, tuple[Any, ...]] = {
     "ring_score": (0.8, 0.85, 0.9, 0.95, 0.99),
     "consecutive": (1, 2, 3),
     "plane_share": (0.3, 0.4, 0.5, 0.6, 0.7),

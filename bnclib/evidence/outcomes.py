@@ -23,5 +23,5 @@ def _outcome(run: Run) -> dict[str, object]:
 
 
 def outcomes(runs: list[Run]) -> pd.DataFrame:
-    """Settings, the last row of the table, the final measures and the epochs of events. NaN is censored or undefined."""
+    """Settings, the table's last row, the final measures and the epochs of events. NaN is censored or undefined."""
     return pd.DataFrame(map(_outcome, runs))

@@ -36,7 +36,7 @@ def _cell(claim: Claim, runs: list[Run]) -> dict[str, Any]:
         return {seed: all(map(is_sound, each)) and bool(claim.meets(t, *each)) for seed, each in trials.items()}
 
     met = outcomes(DEFAULTS)
-    cell = tally(met.values()) | {"seeds": met}
+    cell: dict[str, Any] = tally(met.values()) | {"seeds": met}
     # With one of five seeds left out every cell would have too few runs, so only the shares are applied.
     rest = {verdict(cell["k"] - left_out, cell["n"] - 1, fewest=1) for left_out in met.values()}
     cell["leave_one_out"] = sorted(rest) if cell["verdict"] != "too few runs" else []

@@ -20,6 +20,7 @@ from bnclib.figures.style import (
     log_axis,
     name,
     panels,
+    plural,
     styled,
 )
 from bnclib.protocols import ARCHITECTURES
@@ -59,7 +60,7 @@ def _seeds(rows: pd.DataFrame) -> str:
     curves = rows.drop_duplicates("lambda_reg") if "lambda_reg" in rows else rows.iloc[:1]
     n = curves.reindex(columns=COUNTS).fillna(0).astype(int)
     fewest, most = int(n["seeds"].min()), int(n["seeds"].max())
-    parts = [f"{fewest} to {most} seeds" if fewest < most else f"{most} seed{'s' * (most != 1)}"]
+    parts = [f"{fewest} to {most} seeds" if fewest < most else plural(most, "seed")]
     words = {"failed": "failed", "degenerate": "degenerate", "tuned": "used in tuning"}
     return ", ".join(parts + [f"{n[key].sum()} {word}" for key, word in words.items() if n[key].any()])
 

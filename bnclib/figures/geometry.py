@@ -8,7 +8,7 @@ from bnclib.evidence.claims import DEFAULTS, NEAR_TIE
 from bnclib.figures.curves import curve, epoch_axis
 from bnclib.figures.rings import scatter, spectrum
 from bnclib.figures.slider import title
-from bnclib.figures.style import GREY, MATRIX_COLOURS, legend_above, log_axis, name, panels, styled
+from bnclib.figures.style import GREY, MATRIX_COLOURS, legend_above, log_axis, name, panels, plural, styled
 from bnclib.metrics.rows import Rows
 from bnclib.runs.store import Run
 
@@ -71,7 +71,7 @@ def ranks(groups: dict[str, pd.DataFrame]) -> Figure:
             ax.axhline(simplex, color=GREY, linestyle="--", linewidth=1, label="a simplex")
             ax.axhline(ring, color="#333333", linestyle=":", linewidth=1, label="one ring")
             epoch_axis(ax, "fig2", table["epoch"].max())
-        top.set_title(f"{label}\n{len(runs)} seed(s)")
+        top.set_title(f"{label}\n{plural(len(runs), 'seed')}")
         bottom.set_xlabel("epoch")
     for ax, label in zip(axes[:, 0], measures.values(), strict=True):
         ax.set_ylabel(label)
@@ -112,7 +112,7 @@ def ties(runs: pd.DataFrame) -> Figure:
         axes[-1].scatter(lead, late[f"{matrix}_best_cyclic_score"], s=3, color=colour, alpha=0.4, rasterized=True)
     log_axis(axes[-1])
     axes[-1].axvline(100 * (NEAR_TIE - 1), color=GREY, linestyle="--", linewidth=1)
-    axes[-1].set(title=f"{len(runs)} seed(s), second half", xlabel="σ₂ above σ₃, in %")
+    axes[-1].set(title=f"{plural(len(runs), 'seed')}, second half", xlabel="σ₂ above σ₃, in %")
     for ax in axes:
         ax.axhline(DEFAULTS.ring_score, color=GREY, linestyle=":", linewidth=1)
     axes[0].set(ylabel="best cyclic score", ylim=(0, 1.03))

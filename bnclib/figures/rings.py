@@ -20,7 +20,7 @@ def scatter(ax: Axes, points: np.ndarray, frequency: int, labels: bool = True, s
     """Token k in the colour of m·k mod K, so that a ring shows as a colour wheel."""
     K = len(points)
     phase = frequency * np.arange(K) % K / K
-    ax.scatter(*points.T, c=RESIDUES(phase), s=size, edgecolors="#444444", linewidths=0.3)
+    ax.scatter(points[:, 0], points[:, 1], c=RESIDUES(phase), s=size, edgecolors="#444444", linewidths=0.3)
     if labels and K <= MOST_LABELS:
         # Neighbours around the ring take turns inside and outside it, so that their labels do not collide.
         turn = np.argsort(np.argsort(np.arctan2(points[:, 1], points[:, 0]))) % 2

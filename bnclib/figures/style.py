@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import wraps
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
@@ -38,7 +38,8 @@ _RC = seaborn.axes_style("ticks") | {
     "svg.hashsalt": "bnclib",
     "pdf.fonttype": 42,
 }
-P, T = ParamSpec("P"), TypeVar("T")
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 def styled(function: Callable[P, T]) -> Callable[P, T]:
@@ -59,7 +60,7 @@ def panels(rows: int, columns: int, height: float, **options: Any) -> tuple[Figu
     return figure, figure.subplots(rows, columns, squeeze=False, **options)
 
 
-def log_axis(ax: Axes, which: str = "x", ticks: list[float] | None = None, scale: str = "log", **options: Any) -> None:
+def log_axis(ax: Axes, which: str = "x", ticks: Sequence[float] = (), scale: str = "log", **options: Any) -> None:
     """A logarithmic axis whose labels need no maths."""
     getattr(ax, f"set_{which}scale")(scale, **options)
     axis = getattr(ax, f"{which}axis")
@@ -70,7 +71,7 @@ def log_axis(ax: Axes, which: str = "x", ticks: list[float] | None = None, scale
 
 
 def legend_above(figure: Figure, title: str | None = None, columns: int = 8) -> None:
-    entries = {}
+    entries: dict[str, Any] = {}
     for ax in figure.axes:
         handles, labels = ax.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
@@ -78,6 +79,10 @@ def legend_above(figure: Figure, title: str | None = None, columns: int = 8) -> 
         figure.legend(
             entries.values(), entries, loc="outside upper center", ncols=columns, title=title, columnspacing=1.2
         )
+
+
+def plural(count: int, word: str) -> str:
+    return f"{count} {word}" if count == 1 else f"{count} {word}s"
 
 
 def name(architecture: str) -> str:

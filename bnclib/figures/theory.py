@@ -46,7 +46,7 @@ def phases(K: int, counts: dict[str, list[float]]) -> Figure:
     ax.set(xlabel="λ, the price of nuclear norm", ylabel="temperature τ", title=f"The best stack of circles, K = {K}")
     ax.set(xlim=strengths[[0, -1]], ylim=temperatures[[0, -1]])
     ticks = [tick for tick in (1, 2, 5, 10, 20, 50, 100) if tick < (K - 1) // 2] + [(K - 1) // 2]
-    bar = figure.colorbar(mesh, ax=ax, label="frequencies: 1 is the ring, and the most is the simplex")
+    bar = figure.colorbar(mesh, ax=ax, label="circles, from ring to simplex")
     bar.set_ticks(ticks, labels=list(map(str, ticks)))
     bar.minorticks_off()
     if counts:

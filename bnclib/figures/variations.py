@@ -10,7 +10,18 @@ from matplotlib.figure import Figure
 from bnclib.figures.curves import curve, epoch_axis
 from bnclib.figures.geometry import over_seeds
 from bnclib.figures.rings import scatter, spectrum
-from bnclib.figures.style import BLUE, GREEN, GREY, MATRIX_COLOURS, SERIES, legend_above, log_axis, panels, styled
+from bnclib.figures.style import (
+    BLUE,
+    GREEN,
+    GREY,
+    MATRIX_COLOURS,
+    SERIES,
+    legend_above,
+    log_axis,
+    panels,
+    plural,
+    styled,
+)
 
 Groups = dict[str, pd.DataFrame]
 
@@ -38,7 +49,7 @@ def training(groups: Groups) -> Figure:
                 curve(ax, table, column, colour, label=text, linestyle=dashes)
             epoch_axis(ax, "fig2", table["epoch"].max())
             ax.set(ylim=(-0.03, 1.03), ylabel="" if index % 4 else measure)
-        stack[0].set_title(f"{textwrap.fill(label, 26)}\n{len(runs)} seed(s)")
+        stack[0].set_title(f"{textwrap.fill(label, 26)}\n{plural(len(runs), 'seed')}")
         stack[1].set_xlabel("epoch")
     legend_above(figure)
     return figure
@@ -100,7 +111,7 @@ def cosines(groups: Groups) -> Figure:
     figure, ((ax,),) = panels(1, 1, 2.9)
     for (label, runs), colour in zip(groups.items(), SERIES * len(groups), strict=False):
         table = over_seeds(list(runs["run"]), ["update_cosine"])
-        curve(ax, table, "update_cosine", colour, label=f"{label}, {len(runs)} seed(s)")
+        curve(ax, table, "update_cosine", colour, label=f"{label}, {plural(len(runs), 'seed')}")
         epoch_axis(ax, "fig2", table["epoch"].max())
     ax.set(xlabel="epoch", ylabel="cosine with the true gradient")
     legend_above(figure, columns=3)

@@ -53,7 +53,7 @@ def matrix(audit: dict[str, Any]) -> Figure:
             x = ARCHITECTURES.index(architecture)
             ax.add_patch(Rectangle((x + 0.02, y + 0.04), 0.96, 0.92, color=SHADES[cell["verdict"]], linewidth=0))
             ax.text(x + 0.5, y + 0.32, cell["verdict"], ha="center", va="center", size=8, weight="bold")
-            ax.text(x + 0.5, y + 0.72, in_words(cell), ha="center", va="center", size=7.3)
+            ax.text(x + 0.5, y + 0.72, in_words(cell), ha="center", va="center", size=6.9)
         y += 1
     for x, architecture in enumerate(ARCHITECTURES):
         ax.text(x + 0.5, 0.45, NAMES[architecture], ha="center", va="center", weight="bold")

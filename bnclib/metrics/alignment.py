@@ -1,6 +1,6 @@
 """How closely the classifier agrees with the embedding and with the features."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -40,7 +40,7 @@ def feature_alignment(class_means: Matrix, classifier: Matrix) -> float:
 
 
 def shuffled_control(
-    metric: Callable[[Matrix, Matrix], float], rows: Matrix, classifier: Matrix, permutations: Iterable[Sequence[int]]
+    metric: Callable[[Matrix, Matrix], float], rows: Matrix, classifier: Matrix, permutations: Iterable[Matrix]
 ) -> float:
     """The mean of `metric(rows, classifier)` over permutations of the classifier's rows: its value by chance."""
     rows, classifier = Rows.of(rows), Rows.of(classifier).values

@@ -63,7 +63,7 @@ class Rows:
         """U and σ of the centred rows."""
         rows = self.centred
         if rows.shape[1] > 2 * len(rows):
-            rows = np.linalg.qr(rows.T, mode="r").T  # square, with the same U and σ
+            rows = np.asarray(np.linalg.qr(rows.T, mode="r")).T  # square, with the same U and σ
         U, sigma, _ = np.linalg.svd(rows, full_matrices=False)
         return U, sigma
 

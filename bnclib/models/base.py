@@ -69,7 +69,7 @@ class _Project(torch.autograd.Function):
         return h @ W
 
     @staticmethod
-    def backward(ctx: Any, error: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+    def backward(ctx: Any, error: Tensor) -> tuple[Tensor, Tensor]:
         h, W = ctx.saved_tensors
         return error @ W.mT, (error.mT @ h).mT
 

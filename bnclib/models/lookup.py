@@ -69,7 +69,7 @@ class _Product(torch.autograd.Function):
         return lookup.multiply(values, weights, transpose)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor | None, None, None]:  # type: ignore[override]
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor | None, None, None]:
         lookup, (table, weights) = ctx.lookup, ctx.saved_tensors
         grad = grad.contiguous()
         to_weights = None if weights is None else lookup.dots(grad, table.flatten(0, 1)).view_as(weights)

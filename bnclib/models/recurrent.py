@@ -91,7 +91,7 @@ class _Cell(torch.autograd.Function):
         return o * squashed, c
 
     @staticmethod
-    def backward(ctx: Any, to_h: Tensor, to_c: Tensor | None) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+    def backward(ctx: Any, to_h: Tensor, to_c: Tensor | None) -> tuple[Tensor, Tensor]:
         gates, before, squashed = ctx.saved_tensors
         i, f, g, o = gates.chunk(4, dim=-1)
         spare = aten.tanh_backward(to_h, squashed)

@@ -69,7 +69,7 @@ class Tracker:
 
         rows = {name: attempt(oriented, matrix, K, [], name) for name, matrix in given.items()}
         row |= {f"{name}_{key}": attempt(metric, rows[name]) for name in rows for key, metric in GEOMETRY.items()}
-        pairs = {TOKENS: (metrics.token_alignment, rows.get("embedding"))} if len(rows) == 2 else {}
+        pairs: dict[str, Any] = {TOKENS: (metrics.token_alignment, rows["embedding"])} if len(rows) == 2 else {}
         if features is not None:
             pairs[FEATURES] = metrics.feature_alignment, attempt(class_means, features, labels, K)
         for name, (metric, other) in pairs.items():

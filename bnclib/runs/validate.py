@@ -9,7 +9,7 @@ import pandas as pd
 
 from bnclib.errors import BncError
 from bnclib.grid import path_of, swept_in
-from bnclib.protocols import departure
+from bnclib.protocols import PROTOCOLS, departure
 from bnclib.runs import columns, store
 from bnclib.runs.store import DamagedRun, Run
 
@@ -122,7 +122,7 @@ def validate(root: Path, protocols: list[str] | None = None) -> Report:
     """Check these protocols' runs, or else all runs, those of the studies under `variations` too."""
     report = Report()
     for top in [root] if protocols else [root, *store.studies(root)]:
-        for folder in (folder for protocol in protocols or [None] for folder in store.run_folders(top, protocol)):
+        for folder in (folder for name in protocols or PROTOCOLS for folder in store.run_folders(top, name)):
             try:
                 run = store.read_run(folder)
                 if run is None:

@@ -35,7 +35,7 @@ def _distance_from_hull(A: np.ndarray) -> float:
 
 def hull_distances(rows: Matrix) -> np.ndarray:
     """δ_j for each point j: its distance from the convex hull of the others."""
-    points = np.linalg.qr(checks.code(rows).T, mode="r")  # the same points, as columns in at most n dimensions
+    points = np.asarray(np.linalg.qr(checks.code(rows).T, mode="r"))  # as columns, in at most n dimensions
     others = (np.delete(points, j, axis=1) - points[:, [j]] for j in range(points.shape[1]))
     return np.array([_distance_from_hull(A) for A in others])
 

@@ -22,7 +22,8 @@ from bnclib.training.records import Log, snapshots
 def _time(run: Settings, size: int, device: str) -> tuple[float, float]:
     """Seconds for one step and for one record of one run, in a batch of this size."""
     run = replace(run, epochs=100)
-    batch, times = Batch([run] * size, [starting_weights(run)] * size, device), []
+    batch = Batch([run] * size, [starting_weights(run)] * size, device)
+    times: list[float] = []
     with fastest_step(batch) as step:
         while len(times) < 2 or (len(times) < 20 and sum(times[1:]) < 0.15):
             began = time.perf_counter()

@@ -86,7 +86,8 @@ def _run(todo: list[Job], root: Path, device: str, jobs: int, deadline: float) -
     processes = math.ceil(jobs / STREAMS) if device == "cuda" else jobs
     command = [sys.executable, "-P", "-m", "bnclib.training.worker"]
     messages: queue.Queue[Any] = queue.Queue()
-    workers, errors, progress = [], [], Progress(todo)
+    errors: list[BncError] = []
+    workers, progress = [], Progress(todo)
     with caught(signal.SIGINT, signal.SIGTERM) as signals, progress.bar:
         try:
             for index in range(processes):

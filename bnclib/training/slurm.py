@@ -82,7 +82,7 @@ def submit(grid: Grid, root: Path, device: str | None, partition: str | None, mi
         "signal_delay_s": min(90, 15 * minutes),
         "setup": [f"export {name}={shlex.quote(environment[name])}" for name in (*ONE_THREAD, "PYTHONPATH")],
     }
-    lines = []
+    lines: list[str] = []
 
     def arrays(chosen: list[Job], after: list[str]) -> list[str]:
         elements, numbers = _elements(chosen, jobs, batched=bool(gpus)), []

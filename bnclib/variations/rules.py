@@ -31,7 +31,7 @@ class _Feedback(torch.autograd.Function):
         return x @ W
 
     @staticmethod
-    def backward(ctx: Any, error: Tensor) -> tuple[Tensor, Tensor | None, Tensor | None]:  # type: ignore[override]
+    def backward(ctx: Any, error: Tensor) -> tuple[Tensor, Tensor | None, Tensor | None]:
         x, B = ctx.saved_tensors
         update = x.mT @ error if ctx.needs_input_grad[1] else None
         return error @ B.mT, update, update
