@@ -134,7 +134,7 @@ def _zero(value: Any) -> None:
         raise ValueError("0, with formal=false too (the formal protocol has no such term)") from None
 
 
-_EPOCHS, _RATE, _WEIGHT, _WIDTH = whole(1, 10**6), number(0, 10**30), number(0, 10**6), whole(4, 4096)
+_EPOCHS, _RATE, _WEIGHT, _WIDTH = whole(1, 10**6), number(0, 1e30), number(0, 10**6), whole(4, 4096)
 GRID: dict[str, Reader] = {
     "protocol": choice(*PROTOCOLS),
     "architectures": several(choice(*ARCHITECTURES, "residual", "residual_ln")),

@@ -6,6 +6,10 @@ pip() { # the test has installed the wheel already
     (cd "$CHECKOUT" && python -m pip "$@" --dry-run --no-deps --no-index --no-build-isolation)
 }
 
+python() { # speed is for the benchmarks and not for tests
+    if [[ $2 == benchmarks.* ]]; then (cd "$CHECKOUT" && command python "$@" --help); else command python "$@"; fi
+}
+
 papermill() { python -m papermill "$@"; }
 
 bnc() {

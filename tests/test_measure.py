@@ -22,6 +22,7 @@ NOISE = np.random.default_rng(1).standard_normal((23, 400))
     [
         (RING * 1e-20, "A ring at frequency 5, whose plane holds 100%"),
         (np.eye(23), "A simplex"),
+        (np.outer((-1) ** np.arange(22), np.ones(400)) + 0.1 * NOISE[:22], "Neither.*splits even from odd"),
         (NOISE, "Neither a ring nor a simplex.*as a random matrix"),
         (theory.fourier_code(23, [1, 4, 9]) * [1.2, 1.2, 1, 1, 1, 1], "A ring at frequency 1 .*only 42%"),
         (theory.fourier_code(23, [1, 4, 9]), "Neither one ring nor a simplex: 3 frequencies"),

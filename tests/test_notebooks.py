@@ -15,7 +15,8 @@ from bnclib.book import build
 from bnclib.chapters import show
 from bnclib.chapters.chapter import Chapter
 from bnclib.cli import main
-from tests.helpers import BNC, ROOT, contents, copy_runs, wait_for
+from bnclib.figures import style
+from tests.helpers import BNC, ROOT, contents, copy_runs, edit_record, edit_table, wait_for
 
 NOTEBOOKS = sorted(path.stem for path in (ROOT / "notebooks").glob("*.ipynb"))
 
@@ -75,6 +76,30 @@ def test_users_text_is_escaped_in_notes_and_tables(monkeypatch):
     show.note("Missing", ["<script>$x$"], "bnc <script>")
     show.table([{"<script>": "<script>$x$"}], folded="<script>")
     assert all("<script>" not in page and "&lt;script&gt;$x$" in page and "mathjax_ignore" in page for page in shown)
+
+
+@pytest.mark.parametrize("state", ["failed", "complete"])
+def test_chapters_survive_one_seed_or_failed_runs_and_conclude_nothing(state, tmp_path, monkeypatch):
+    wanted = ("*/mlp/K97/seed_1", "variations/*/*/*/K4[78]/seed_1")
+    paths = [
+        path.relative_to(ROOT / "paper_data") for pattern in wanted for path in (ROOT / "paper_data").glob(pattern)
+    ]
+    root = copy_runs(tmp_path / "runs", *paths)
+    for record in root.rglob("run.json") if state == "failed" else ():
+        edit_record(record.parent, state="failed", reason="the loss became NaN")
+    shown = []
+    monkeypatch.setattr(show, "display", lambda bundle, **_: shown.append(bundle.get("text/markdown", "")))
+    monkeypatch.setattr(style, "render", lambda figure, kind="png": b"")
+    for name in sorted(set(NOTEBOOKS) - {*build.READS_NO_RUNS, "simplex_or_ring", "fig_s4"}):
+        namespace = {}
+        for cell in nbformat.read(ROOT / f"notebooks/{name}.ipynb", 4).cells:
+            exec(cell.source if cell.cell_type == "code" else "", namespace)
+            namespace |= {"data": root, "output": tmp_path}
+    text = " ".join(shown)
+    assert "too few" in text and " nan" not in text
+    assert not [
+        words for words in ("**supported", "**holds", "not hold**", "it is the task", "to the power") if words in text
+    ]
 
 
 def project_with(folder, code):

@@ -13,7 +13,7 @@ import torch
 from bnclib import InputError
 from bnclib.cli import main
 from bnclib.grid import expand
-from bnclib.own.matrices import read_array, read_task_table
+from bnclib.own.matrices import read_array, read_features, read_labels, read_task_table
 
 W = np.random.default_rng(0).standard_normal((7, 4)).round(3)
 FRAME = pd.DataFrame(W)
@@ -30,6 +30,11 @@ TEXTS = {
     "saved twice": NAMED.reset_index(names="Unnamed: 0").to_csv(),
     "shuffled": NAMED.iloc[[3, 1, 0, 6, 5, 2, 4]].to_csv(),
     "labels": FRAME.set_axis(["<b>", "=1", "$x$", "a,b", "#e", "f", "g"]).to_csv(header=False),
+    "index last": NAMED.assign(token=range(7)).to_csv(index=False),
+    "unnamed index last": FRAME.assign(n=range(7)).to_csv(index=False, header=False),
+    "labels last": NAMED.assign(word="cat").to_csv(index=False),
+    "ends in =": NAMED.set_axis([*range(6), "="]).to_csv(),
+    "spreadsheet's blank row": NAMED.to_csv().replace("\n3,", "\n,,,,\n3,"),
     "tabs": NAMED.to_csv(sep="\t"),
     "spaces": "# a comment\n" + FRAME.to_string(index=False, header=False),
     "R": NAMED.to_csv(index_label=False),
@@ -57,6 +62,10 @@ def test_text_gives_the_clean_files_numbers(name, tmp_path):
         ("0.1,0.2\n0.3,\n0.5,0.6\n", "line 2, column 2 is empty"),
         ("0.1,nan\n0.3,0.4\n0.5,0.6\n", "line 1, column 2 is empty, NaN"),
         ("0.1,oops\n0.3,0.4\n0.5,0.6\n", 'line 1, column 2 is "oops"'),
+        ("0.1,0.2\n,\n0.3,0.4\n0.5,0.6\n", "line 2 has only empty cells"),
+        ("0.1,0.2\n#N/A,#N/A\n0.3,0.4\n0.5,0.6\n", "line 2, column 1 is empty"),
+        ("1,#DIV/0!\n1,2\n1,4\n5,6\n", 'line 1, column 2 is "#DIV/0!"'),
+        ("3,5,8\n0.1,0.2,0.3\n0.3,0.4,0.1\n0.5,0.6,0.7\n", "--header or --no-header"),
         ("0.1,0.2\n0.3\n0.5,0.6\n", "line 2 has 1 cells"),
         ("0,1;0.2\n0,3;0,4\n0,5;0,6\n", "one decimal mark"),
         ("0,1,2\n5,1,1\n5,2,2\n", "--header or --no-header"),
@@ -71,6 +80,23 @@ def test_bad_or_ambiguous_text_is_refused(text, message, tmp_path, capsys):
     assert main(["measure", str(tmp_path / "w.csv")]) == 2
     error = capsys.readouterr().err
     assert message in error and "w.csv" in error
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda y: y.to_csv(),
+        lambda y: y.to_csv(index=False),
+        lambda y: y.to_csv(index=False, header=False),
+        lambda y: y.to_frame("label").assign(index=range(7)).to_csv(index=False),
+    ],
+)
+def test_features_and_labels_stay_paired(save, tmp_path):
+    order = [3, 1, 0, 6, 5, 2, 4]
+    FRAME.iloc[order].to_csv(tmp_path / "h.csv")
+    (tmp_path / "y.csv").write_text(save(pd.Series([0, 1, 2, 0, 1, 2, 0]).iloc[order]))
+    assert read_features(tmp_path / "h.csv").tolist() == W[order].tolist()
+    assert read_labels(tmp_path / "y.csv", 7).ravel().tolist() == [row % 3 for row in order]
 
 
 def test_options_settle_an_ambiguity(tmp_path):

@@ -129,7 +129,7 @@ def test_a_run_that_diverges_is_kept_and_the_others_go_on(tmp_path, capsys):
 
 def test_a_network_that_decays_to_nothing_is_degenerate(tmp_path):
     (run,) = train(tmp_path, protocol="fig1", weight_decay=1000, lr=1e-3, epochs=60)
-    assert run.state == "degenerate" and run.final["predicted_classes"] == 1
+    assert run.state == "degenerate" and "do not depend on its input" in run.record["reason"]
     assert not validate(tmp_path).faults
 
 

@@ -41,7 +41,7 @@ def _environment(scratch: Path) -> dict[str, str]:
     kernel.parent.mkdir(parents=True)
     argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
     kernel.write_text(json.dumps({"argv": argv, "display_name": "Python 3", "language": "python"}))
-    return child_environment() | {"JUPYTER_PATH": str(scratch / "jupyter"), "PYTHONUTF8": "1"}
+    return child_environment() | {"JUPYTER_PATH": str(scratch / "jupyter"), "PYTHONUTF8": "1", "NO_COLOR": "1"}
 
 
 def _run(commands: dict[str, list[str]], folder: Path, environment: dict[str, str], signals: list[int]) -> None:

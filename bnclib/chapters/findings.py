@@ -44,12 +44,17 @@ def _fig1(runs: pd.DataFrame, claims: Claims) -> None:
             f"{ranks[0]:.1f} and {ranks[1]:.1f}, where one ring has 2 and a simplex {run['K'] - 1}.",
             f"It takes {span(counts)} frequencies to hold 90% of the variance.",
         )
-    counts = [in_words(cells_at(claims[f"fig1_{matrix}_ring"])["mlp"]) for matrix in MATRICES]
-    say(
-        f"**How typical is the picture?** BCS ends at {DEFAULTS.ring_score} or more in {counts[0]} seeds for the",
-        f"classifier, and in {counts[1]} for the embedding; the brackets are exact 95% intervals. Across seeds the",
-        f"classifier's plane holds {span(runs['classifier_top2_variance'], '.0%')} of its variance.",
-    )
+    cells = [cells_at(claims[f"fig1_{matrix}_ring"])["mlp"] for matrix in MATRICES]
+    further = [cell["without_chosen"] for cell in cells]
+    if further[0]["n"]:
+        say(
+            "**How typical is the picture?** The authors chose seeds 1 and 111, so the others are the fair test.",
+            f"Among them BCS ends at {DEFAULTS.ring_score} or more in {in_words(further[0])} for the classifier, which",
+            f"is **{further[0]['verdict']}**, and in {in_words(further[1])} for the embedding,",
+            f"**{further[1]['verdict']}**. With the authors' two it is {cells[0]['k']} and {cells[1]['k']} of",
+            f"{cells[0]['n']}. The brackets are exact 95% intervals. The classifier's plane holds",
+            f"{span(runs['classifier_top2_variance'], '.0%')} of its variance.",
+        )
 
 
 def _fig2(runs: pd.DataFrame, claims: Claims) -> None:
@@ -58,7 +63,7 @@ def _fig2(runs: pd.DataFrame, claims: Claims) -> None:
         f"At K = {MAIN_K}, by the authors' count, which needs both onsets, the claim that the classifier comes first",
         f"is {sentence(first)}. If a run in which only the classifier arrives counts too, it is {sentence(alone)}.",
     )
-    if honest := cells_at(first)["mlp"].get("without_tuned"):
+    if (honest := cells_at(first)["mlp"].get("without_tuned")) and honest["n"]:
         say(
             "The MLP's settings were tuned on seeds 1 to 3 at this K. Without those seeds the authors' count is",
             f"{in_words(honest)}, {honest['verdict']}, and the other",
@@ -115,8 +120,9 @@ def _low_rank_table(runs: pd.DataFrame) -> None:
 def _fig_s1(runs: pd.DataFrame, claims: Claims) -> None:
     ends = {}
     for model, group in by_architecture(runs).items():
-        epochs = group.groupby("lambda_reg")["halfway_epoch"].mean().dropna()
-        if len(epochs) > 1:
+        by_seed = group.pivot(index="seed", columns="lambda_reg", values="halfway_epoch")
+        epochs = by_seed.iloc[:, [0, -1]].dropna().mean()  # over the seeds that have both
+        if by_seed.shape[1] > 1 and epochs.notna().all():
             ends[model] = f"from {epochs.iloc[0]:,.0f} to {epochs.iloc[-1]:,.0f} in the {model}"
     say(
         f"That a larger λ speeds the collapse is {sentence(claims['fig_s1_lambda_speeds_collapse'])}.",

@@ -35,9 +35,10 @@ def watch(runs: list[Run], protocol: str, architecture: str = "mlp", seed: int =
     end = outcomes([run]).iloc[0]
     events = {"test accuracy reaches 90%": end.generalised_at}
     events |= {f"the {matrix} has its onset": end[f"{matrix}_onset"] for matrix in MATRICES}
-    happened = sorted((epoch, event) for event, epoch in events.items() if pd.notna(epoch))
+    epochs = sorted({epoch for epoch in events.values() if pd.notna(epoch)})
+    happened = [f"at epoch {at:,.0f}, {listed(e for e, epoch in events.items() if epoch == at)}" for at in epochs]
     say(
-        bool(happened) and f"In order: {'; '.join(f'{event} at epoch {epoch:,.0f}' for epoch, event in happened)}.",
+        bool(happened) and f"In order: {'; '.join(happened)}.",
         *(f"The {matrix} never has an onset." for matrix in MATRICES if pd.isna(end[f"{matrix}_onset"])),
     )
     show.raw(slider.frame(run), f"An epoch slider: {slider.title(run)}")

@@ -19,6 +19,7 @@ from bnclib.runs.validate import checked_runs
 def _value(row: dict[str, Any], kind: str) -> str:
     n, lacking = row[f"{kind}_n"], row[f"{kind}_lacking"]
     without = "censored" if row["quantity"].endswith(("_onset", "_epoch")) else "undefined"
+    without += " or failed" * bool(kind == "ours" and row["ours_failed"])
     if not n:
         return without if lacking else "–"
     digits = 6 if row[f"{kind}_sd"] < 1e-3 else 4
@@ -59,7 +60,8 @@ def summary(rows: pd.DataFrame) -> None:
         and f"Of the {len(errors)} that can be compared in standard errors (SE), {(errors < CLOSE).sum()}",
         len(errors) > 0 and f"lie within {CLOSE} of ours, and the largest difference is {errors.max():.1f}.",
         differing > 0 and f"{differing} more differ, with no deviation on either side.",
-        lopsided > 0 and f"For {lopsided} of the values, one side is censored or undefined and the other is not.",
+        lopsided > 0
+        and f"For {lopsided} of the values, one side is censored, undefined or failed and the other is not.",
     )
 
 
@@ -76,7 +78,7 @@ def disagreements(rows: pd.DataFrame) -> None:
     say(
         f"There are {len(found)}, in {listed(map(figure_name, found['figure'].unique()))}."
         if len(found)
-        else "There are none."
+        else f"There are none among the {rows['reading'].ne('not run').sum()} values that we have runs for."
     )
     table(found)
 

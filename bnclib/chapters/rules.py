@@ -5,7 +5,7 @@ import pandas as pd
 from bnclib.chapters import show, studies
 from bnclib.chapters.chapter import Chapter
 from bnclib.chapters.show import listed, number, say, span, spread
-from bnclib.chapters.studies import count, generalises, grouped
+from bnclib.chapters.studies import count, enough, generalises, grouped
 from bnclib.evidence.trials import in_words, tally
 from bnclib.figures import variations
 from bnclib.figures.variations import Groups
@@ -14,6 +14,7 @@ from bnclib.figures.verdicts import SHADES
 RULES = {"bp": "backpropagation", "fa": "feedback alignment", "dfa": "direct feedback", "kp": "Kolen–Pollack"}
 MODELS = {"residual": "without LayerNorm", "residual_ln": "with LayerNorm"}
 MOST_GROWTH, LEAST_GRADIENT = 50, 1e-7
+Cells = dict[tuple[str, str, bool], pd.DataFrame]  # by model, rule and whether the blocks are frozen
 
 
 def load(chapter: Chapter, *names: str) -> Groups:
@@ -110,28 +111,45 @@ def diagnostics(chapter: Chapter, study: str) -> None:
         figure, "Four diagnostics for each learning rule and model", chapter.output / study, studies.plain(groups)
     )
 
-    if all((model, "dfa", False) in cells for model in MODELS):
-        (a, b), (a_norm, b_norm) = (_failures(cells[model, "dfa", False]) for model in MODELS)
-        grows_always = min(a.mean(), a_norm.mean()) >= 0.8
-        losses = cells["residual_ln", "dfa", False]["train_loss"][b_norm]
-        vanishes_with_norm = b.mean() <= 0.2 and b_norm.mean() >= 0.8
-        say(
-            f"Direct feedback fails (a) in {a.sum()} of {len(a)} seeds without the LayerNorm and {a_norm.sum()} of",
-            f'{len(a_norm)} with it, so "in every architecture" **{"holds" if grows_always else "does not hold"}** here.',
-            f'It fails (b) in {b.sum()} and {b_norm.sum()}, so "only with a final LayerNorm"',
-            f"**{'holds' if vanishes_with_norm else 'does not hold'}**.",
-            len(losses) > 0 and f"Where it fails (b) with the LayerNorm, the training loss is {span(losses, '.2g')}.",
-            bool(losses.min() > 0.1) and "So the gradient has vanished with the task unsolved.",
-        )
-    learners = []
-    for (model, rule, frozen), part in cells.items():
-        if not frozen and (model, rule, True) in cells and generalises(part).all():
-            learners += [f"{RULES[rule]} {MODELS[model]}"] * (not generalises(cells[model, rule, True]).any())
-    bp = runs[(runs["learning_rule"] == "bp") & ~runs["frozen_blocks"]]
+    _against_the_study(cells)
+    _against_frozen_blocks(cells)
+
+
+def _against_the_study(cells: Cells) -> None:
+    direct = [cells.get((model, "dfa", False)) for model in MODELS]
+    if direct[0] is None or direct[1] is None or not enough(direct[0], direct[1]):
+        say("There are too few sound runs of direct feedback to hold against the study's report.")
+        return
+    (a, b), (a_norm, b_norm) = _failures(direct[0]), _failures(direct[1])
+    grows, grows_norm, vanishes, vanishes_norm = (tally(failures)["verdict"] for failures in (a, a_norm, b, b_norm))
+    always = "holds" if grows == grows_norm == "supported" else "does not hold"
+    only = "holds" if (vanishes, vanishes_norm) == ("contradicted", "supported") else "does not hold"
+    losses = direct[1]["train_loss"][b_norm]
     say(
-        f"Backpropagation generalises in {generalises(bp).sum()} of these {len(bp)} runs with trained blocks.",
-        bool(learners)
-        and f"Every seed generalises with trained blocks, and none with frozen ones, in {listed(learners)}.",
-        not generalises(bp).any()
-        and "So within this budget (d) cannot tell a rule that trains its blocks from one that does not.",
+        f"Direct feedback fails (a) in {a.sum()} of {len(a)} seeds without the LayerNorm and {a_norm.sum()} of",
+        f'{len(a_norm)} with it, so "in every architecture" **{always}** here. It fails (b) in {b.sum()} and',
+        f'{b_norm.sum()}, so "only with a final LayerNorm" **{only}**.',
+        len(losses) > 0 and f"Where it fails (b) with the LayerNorm, the training loss is {span(losses, '.2g')}.",
+        bool(losses.min() > 0.1) and "So the gradient has vanished with the task unsolved.",
+    )
+
+
+def _against_frozen_blocks(cells: Cells) -> None:
+    better: list[str] = []
+    worse: list[str] = []
+    for model, rule in ((model, rule) for model in MODELS for rule in RULES):
+        pair = [cells[key] for key in ((model, rule, False), (model, rule, True)) if key in cells]
+        if len(pair) == 2 and enough(*pair):
+            trained, frozen = (runs["test_accuracy"] for runs in pair)
+            for found, ahead, behind in ((better, trained, frozen), (worse, frozen, trained)):
+                if ahead.min() > behind.max() and ahead.mean() - behind.mean() > 0.1:
+                    found.append(f"{RULES[rule]} {MODELS[model]}")
+    bp = [runs for (_, rule, frozen), runs in cells.items() if rule == "bp" and not frozen]
+    solved = [met for runs in bp for met in generalises(runs)]
+    say(
+        bool(bp) and f"Backpropagation generalises in {sum(solved)} of its {len(solved)} runs with trained blocks.",
+        bool(bp) and enough(*bp) and not any(solved) and "So within this budget (d) has no working baseline.",
+        bool(better)
+        and f"Trained blocks beat frozen ones, in every seed and by over 10 points, under {listed(better)}.",
+        bool(worse) and f"Frozen blocks beat trained ones, in every seed and by over 10 points, under {listed(worse)}.",
     )

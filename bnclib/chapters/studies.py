@@ -8,7 +8,7 @@ from bnclib.chapters.chapter import Chapter
 from bnclib.chapters.show import spread
 from bnclib.evidence.claims import DEFAULTS, GENERALISED
 from bnclib.evidence.outcomes import outcomes
-from bnclib.evidence.trials import in_words, tally
+from bnclib.evidence.trials import FEWEST_RUNS, in_words, tally
 from bnclib.figures.variations import Groups
 from bnclib.files import PROJECT
 from bnclib.grid import expand
@@ -50,6 +50,11 @@ def grouped(runs: pd.DataFrame, key: str, names: dict[str, str]) -> Groups:
         ", ".join([names.get(value, value), *(f"{k}={v}" for k, v in zip(varying, others, strict=True))]): part
         for (value, *others), part in parts
     }
+
+
+def enough(*groups: pd.DataFrame) -> bool:
+    """Whether each has enough runs to draw a conclusion from, all of them sound."""
+    return all(len(runs) >= FEWEST_RUNS and runs["sound"].all() for runs in groups)
 
 
 def count(runs: pd.DataFrame, met: pd.Series) -> str:

@@ -8,8 +8,9 @@ from bnclib import theory
 from bnclib.chapters import show, studies
 from bnclib.chapters.chapter import Chapter
 from bnclib.chapters.show import listed, say, span, spread
-from bnclib.chapters.studies import arrives_first, count, generalises, grouped
+from bnclib.chapters.studies import arrives_first, count, enough, generalises, grouped
 from bnclib.evidence.claims import DEFAULTS, GENERALISED
+from bnclib.evidence.trials import FEWEST_RUNS
 from bnclib.figures import variations
 from bnclib.figures.variations import Groups
 
@@ -34,6 +35,11 @@ def _natural(runs: pd.DataFrame, matrix: str) -> pd.Series:
     return runs[f"{matrix}_{'natural' if runs['task'].iloc[0] == 'multiplication' else 'unrestricted'}_cyclic_score"]
 
 
+def _ends_as_ring(runs: pd.DataFrame) -> pd.Series:
+    two_clusters = 2 * runs["classifier_unrestricted_frequency"] == runs["run"].iloc[0].settings.classes
+    return (runs["classifier_unrestricted_cyclic_score"] >= DEFAULTS.ring_score) & ~two_clusters
+
+
 def task_tables(groups: Groups) -> None:
     for matrix, folded in (("classifier", None), ("embedding", "The same for the embedding")):
         rows = [
@@ -52,11 +58,7 @@ def task_tables(groups: Groups) -> None:
     show.table(
         [
             {"task": label, "generalises": count(runs, generalises(runs))}
-            | {
-                "classifier ends as a ring": count(
-                    runs, runs["classifier_unrestricted_cyclic_score"] >= DEFAULTS.ring_score
-                )
-            }
+            | {"classifier ends as a ring": count(runs, _ends_as_ring(runs))}
             | {"its frequencies": spread(runs["classifier_frequency_count"])}
             for label, runs in groups.items()
         ]
@@ -73,7 +75,8 @@ def task_findings(groups: Groups) -> None:
             f"classifier ends {spread(distances[0], 2)} from a simplex, against {spread(distances[1], 2)} for",
             f"addition, with a rank of {spread(random['classifier_participation_rank'])} against",
             f"{spread(added['classifier_participation_rank'])}.",
-            bool(distances[0].max() < distances[1].min())
+            enough(random, added)
+            and bool(distances[0].max() < distances[1].min())
             and "Only the task differs, so it is the task that draws the classifier away from the simplex.",
         )
     if multiplied is not None:
@@ -81,15 +84,20 @@ def task_findings(groups: Groups) -> None:
         say(
             f"**In another order.** For multiplication the classifier's ring score is {spread(natural, 2)} in the",
             f"order of the residues, and {spread(own, 2)} in the order of their logarithms.",
-            bool((own > natural).all()) and "Every seed follows the group's own order more closely than the tokens'.",
+            enough(multiplied)
+            and bool((own > natural).all())
+            and "Every seed follows the group's own order more closely than the tokens'.",
         )
     for label in ("multiplication", "composite addition"):
-        if (runs := groups.get(label)) is not None:
-            hidden = runs["classifier_unrestricted_cyclic_score"] > runs["classifier_best_cyclic_score"]
+        if (runs := groups.get(label)) is not None and runs["sound"].any():
+            order = runs["run"].iloc[0].settings.classes
+            leading = np.array([np.argmax(power) + 1 for power in runs["classifier_fourier_power"][runs["sound"]]])
+            splits = (2 * runs["classifier_unrestricted_frequency"] == order).sum()
             say(
-                f"In {label} the group's order is {runs['run'].iloc[0].settings.classes}. The classifier's leading",
-                f"frequency shares a factor with it in {hidden.sum()} of {len(runs)} seeds, and BCS cannot see such a",
-                "ring.",
+                f"In {label} the group's order is {order}. The classifier's strongest frequency shares a factor with",
+                f"it in {(np.gcd(leading, order) > 1).sum()} of {len(leading)} seeds, and BCS ignores such a",
+                "frequency.",
+                bool(splits) and f"In {splits} the unrestricted score is that of frequency {order // 2}: two clusters.",
             )
 
 
@@ -97,6 +105,17 @@ def pictures(chapter: Chapter, groups: Groups) -> None:
     if groups:
         alt = "For each task, the first seed's classifier in its top two components, above its Fourier spectrum"
         show.figure(variations.portraits(groups), alt, chapter.output / "tasks", studies.plain(groups))
+
+
+def _rates_reading(leads: list[pd.Series], strict: list[int]) -> str:
+    paper, equal = ([lead.sum(), (~lead).sum()] for lead in leads[:2])
+    p = stats.fisher_exact([paper, equal]).pvalue
+    disagree = (paper[0] - equal[0]) * (strict[0] - strict[1]) < 0
+    return (
+        f"For the paper's rates against equal ones, the first count gives p = {p:.2g} by Fisher's exact test"
+        + ", and the second points the other way" * bool(disagree)
+        + (". So the settings matter." if p < 0.05 and not disagree else ". So these seeds do not settle it.")
+    )
 
 
 def rates(chapter: Chapter) -> None:
@@ -108,14 +127,11 @@ def rates(chapter: Chapter) -> None:
     studies.order_table(groups)
     leads = {label: arrives_first(runs, "classifier", True) for label, runs in groups.items()}
     strict = [arrives_first(runs, "classifier", False).sum() for runs in groups.values()]
-    paper, *others = (lead.mean() for lead in leads.values())
     say(
         "The classifier arrives first or alone in",
         listed(f"{lead.sum()} of {len(lead)} seeds with {label}" for label, lead in leads.items()) + ".",
         f"By the authors' count, which needs both onsets, that is {listed(strict)}.",
-        len(groups) == len(RATES)
-        and bool(paper >= 0.8 > max(others))
-        and "So the classifier's lead depends here on the slow embedding, though the intervals are wide.",
+        len(groups) == len(RATES) and _rates_reading(list(leads.values()), strict),
         *(
             f"With {label} no seed generalises within the budget, so its order of events says little."
             for label, runs in groups.items()
@@ -142,16 +158,20 @@ def decay(chapter: Chapter) -> None:
     alt = "Accuracy and the number of frequencies over weight decay and K, and the decay at which runs generalise"
     show.figure(variations.decay_map(runs, thresholds), alt, chapter.output / "decay", studies.plain({"decay": runs}))
     cells = runs.groupby(["K", "weight_decay"])
-    counts = cells["classifier_frequency_count"].mean().unstack()
-    say(
-        f"Each cell is the mean ± the sample deviation of {span(cells.size())} seeds. The classifier has its fewest",
-        f"frequencies at a weight decay of {span(counts.idxmin(axis=1))}, where it still needs",
-        f"{span(counts.min(axis=1))} of them.",
-        bool((counts.iloc[:, -1] > counts.min(axis=1)).all())
-        and "Stronger decay brings the count back up. The theory's λ would bring it down to one ring.",
-    )
+    solved = cells["test_accuracy"].mean().unstack() >= GENERALISED
+    counts = cells["classifier_frequency_count"].mean().unstack().where(solved).dropna(how="all")
+    say(f"Each cell is the mean ± the sample deviation of {span(cells.size())} seeds.")
+    if len(counts):
+        strongest = counts.ffill(axis=1).iloc[:, -1]
+        say(
+            "Among the cells that generalise, the classifier has its fewest frequencies at a weight decay of",
+            f"{span(counts.idxmin(axis=1))}, where it still needs {span(counts.min(axis=1))} of them.",
+            bool((strongest > counts.min(axis=1)).all())
+            and "Stronger decay brings the count back up, where the theory's λ would bring it down to one ring.",
+            not solved.iloc[:, -1].any() and f"At a decay of {solved.columns[-1]:g} no modulus generalises any more.",
+        )
     logs = np.log(thresholds.dropna(axis=1))
-    if min(logs.shape) > 1:
+    if len(logs) > 1 and logs.shape[1] >= FEWEST_RUNS:
         slopes = np.polyfit(np.log(logs.index), logs, 1)[0]
         margin = stats.t.ppf(0.975, len(slopes) - 1) * stats.sem(slopes)
         predicted = np.polyfit(np.log(logs.index), np.log([theory.crossover_strength(K, 1) for K in logs.index]), 1)[0]

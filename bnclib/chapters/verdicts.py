@@ -57,10 +57,15 @@ def summary(audit: Audit) -> None:
     claims = {claim["key"]: claim for claim in audit["claims"]}
     verdicts = {key: {cell["verdict"] for cell in cells_at(claim).values()} for key, claim in claims.items()}
     planes = verdicts["fig1_classifier_plane"] | verdicts["fig2_classifier_plane"]
-    if verdicts["fig1_classifier_ring"] == verdicts["fig2_not_simplex"] == {"supported"} and planes == {"contradicted"}:
+    rings = [
+        cell for key in ("fig1_classifier_ring", "fig2_classifier_ring") for cell in cells_at(claims[key]).values()
+    ]
+    if verdicts["fig2_not_simplex"] == {"supported"} and planes == {"contradicted"}:
         say(
-            "**The ring is real, and it is not alone.** Figure 1's picture comes out again, and these classifiers are",
-            "no simplices. But the plane that the paper plots holds less than half of their variance. Claim by claim:",
+            "**Not a simplex, and not one ring either.** The classifier's top two components end as a ring in",
+            f"{sum(cell['k'] for cell in rings)} of our {sum(cell['n'] for cell in rings)} runs of Figures 1 and 2 at",
+            f"K = {audit['K']}. But that plane, the one that the paper plots, holds less than half of the variance.",
+            "Claim by claim:",
         )
     questions = {
         "fig2_not_simplex": "The classifier is not a simplex",
@@ -113,13 +118,13 @@ def other_moduli(audit: Audit) -> None:
     show.table(rows, folded="Every claim at every modulus")
 
 
-def without_tuned(audit: Audit) -> None:
+def without_picked_seeds(audit: Audit) -> None:
     show.table(
         [
             {"claim": row["claim"], "all seeds": f"{cell['verdict']}, {in_words(cell)}"}
-            | {"without seeds 1 to 3": f"{cell['without_tuned']['verdict']}, {in_words(cell['without_tuned'])}"}
+            | {"without those": f"{rest['verdict']}, {in_words(rest)}"}
             for row, cell in _cells(audit)
-            if "without_tuned" in cell
+            if (rest := cell.get("without_tuned", cell.get("without_chosen")))
         ]
     )
 

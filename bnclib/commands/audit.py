@@ -12,8 +12,9 @@ from bnclib.protocols import NAMES
 def _line(claim: dict[str, Any], cell: dict[str, Any]) -> str:
     others = [other for other in claim["cells"] if other["architecture"] == cell["architecture"] and other is not cell]
     beside = [f"K={other['K']}: {other['k']}/{other['n']}" for other in others if other["n"]]
-    if honest := cell.get("without_tuned"):
-        beside.append(f"without the tuned seeds: {honest['verdict']}, {in_words(honest)}")
+    for key, which in (("without_tuned", "the tuned seeds"), ("without_chosen", "the authors' two seeds")):
+        if rest := cell.get(key):
+            beside.append(f"without {which}: {rest['verdict']}, {in_words(rest)}")
     if censored := sum("censored" in onsets.values() for onsets in cell.get("onsets", {}).values()):
         beside.append(f"{censored} censored")
     return f"  {NAMES[cell['architecture']]:12} {cell['verdict']:13} {in_words(cell):20} {'; '.join(beside)}".rstrip()

@@ -5,12 +5,14 @@ from argparse import Namespace
 
 from bnclib.errors import InputError
 from bnclib.own.geometry import measure
-from bnclib.own.matrices import read_array, read_examples
+from bnclib.own.matrices import read_array, read_features, read_labels
 
 
 def run(args: Namespace) -> int:
     rows, notes = read_array(args.file, args.key, args.header, args.index)
-    others = {name: read_examples(path, name) for name in ("features", "labels") if (path := getattr(args, name))}
+    others = {"features": read_features(args.features)} if args.features else {}
+    if args.labels:
+        others["labels"] = read_labels(args.labels, len(others.get("features", ())))
     if args.embedding or args.embedding_key:
         others["embedding"] = read_array(args.embedding or args.file, args.embedding_key, option="--embedding-key")[0]
     try:

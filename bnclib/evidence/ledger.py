@@ -71,8 +71,8 @@ def ledger(runs: list[Run]) -> pd.DataFrame:
         protocol = FIGURES[row["figure"]]
         cell = (protocol, row["architecture"], row["K"], row["lambda_reg"] if row["lambda_reg"] > 0 else 0)
         seeds = PROTOCOLS[protocol].seeds if math.isnan(row["seed"]) else [row["seed"]]
-        row |= _summary(
-            "ours", [value(formal[*cell, seed], row["quantity"]) for seed in seeds if (*cell, seed) in formal]
-        )
+        ours = [formal[*cell, seed] for seed in seeds if (*cell, seed) in formal]
+        row |= _summary("ours", [value(run, row["quantity"]) for run in ours])
+        row["ours_failed"] = sum(run.state == "failed" for run in ours)
         rows.append(row | compare(row))
     return pd.DataFrame(rows)

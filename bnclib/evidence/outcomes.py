@@ -5,13 +5,22 @@ import math
 import pandas as pd
 
 from bnclib.evidence.claims import GENERALISED, halfway, is_sound, onsets
+from bnclib.runs.columns import MATRICES
 from bnclib.runs.store import Run
+
+OPTIONAL = ["nc1", "nc1_ratio", "nc2", "nc3", "nc4", "update_cosine"]
+OPTIONAL += ["block_growth", "hidden_gradient_norm", "gradient_drift"]
+OPTIONAL += [
+    f"{matrix}_{name}"
+    for matrix in MATRICES
+    for name in ("simplex_distance", "fourier_power", "coordinates", "natural_cyclic_score")
+]
 
 
 def _outcome(run: Run) -> dict[str, object]:
-    row = run.last | vars(run.settings) | (run.final if run.state != "failed" else {})
-    if run.state == "failed":  # its last row is not of the last epoch
-        row |= {name: math.nan for name in run.last if name not in vars(run.settings)}
+    # A failed run's last row is not of the last epoch, and only some runs have the optional measures.
+    measured = dict.fromkeys(run.last, math.nan) if run.state == "failed" else run.last | run.final
+    row = dict.fromkeys(OPTIONAL, math.nan) | {k: v for k, v in measured.items() if v is not None} | vars(run.settings)
     row |= {f"{matrix}_onset": math.nan if epoch is None else epoch for matrix, epoch in onsets(run).items()}
     generalised = run.table["epoch"][run.table["test_accuracy"] >= GENERALISED]
     row |= {"generalised_at": generalised.min(), "tuned": run.settings.tuned_on, "sound": is_sound(run)}

@@ -58,6 +58,8 @@ def _cell(claim: Claim, runs: list[Run]) -> dict[str, Any]:
         }
     if any(run.settings.tuned_on for run in runs):
         cell["without_tuned"] = tally(met[seed] for seed, each in trials.items() if not each[0].settings.tuned_on)
+    if claim.protocol == "fig1":  # the authors chose which seeds to show
+        cell["without_chosen"] = tally(met[seed] for seed in met if seed not in PROTOCOLS["fig1"].seeds)
     return cell
 
 

@@ -109,6 +109,8 @@ def _verdict(m: dict[str, Any], chance: dict[str, float]) -> str:
     for score, frequency in (("best_cyclic_score", "frequency"), ("shared_factor_score", "shared_factor_frequency")):
         if (m.get(score) or 0) >= RING and chance.get(score, 0) < RING and m["spectral_gap"] > 1 + 1e-6:
             places = K // math.gcd(K, m[frequency])
+            if places == 2:
+                return f"Neither: the top component ({share:.0%} of the variance with the next) splits even from odd."
             at = f"frequency {m[frequency]}" + f" (which folds the classes onto {places} places)" * (places < K)
             if share >= PLANE:
                 return f"A ring at {at}, whose plane holds {share:.0%} of the variance."

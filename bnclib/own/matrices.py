@@ -1,7 +1,6 @@
 """A matrix from the files that people have. No file can run code."""
 
 import pickle
-import re
 import warnings
 import zipfile
 import zlib
@@ -15,71 +14,13 @@ from safetensors import SafetensorError, safe_open
 
 from bnclib.errors import InputError
 from bnclib.files import require_file
-from bnclib.own.text import Cells, is_number, is_word, read_cells
+from bnclib.own.layout import text_matrix
+from bnclib.own.text import is_number, is_word, read_cells
 
 MEGABYTES = 20_000
 BINARY = (".npy", ".npz", ".safetensors", ".pt", ".pth", ".ckpt", ".bin", ".pkl", ".pickle")
-INDEX_NAMES = re.compile(r"|unnamed.*|index|idx|id|row|k|token|class|label|residue|name|#", re.IGNORECASE)
+LABEL_NAMES = ("label", "labels", "class", "target", "y")
 Shelf = dict[str, tuple[tuple[int, ...], Callable[[], Any]]]  # each tensor's shape, and how to load it
-
-
-def _counts(values: np.ndarray) -> bool:
-    """Whether these are 0, 1, 2, … or 1, 2, 3, …"""
-    return len(values) > 1 and values[0] in (0, 1) and bool((np.diff(values) == 1).all())
-
-
-def _whole(values: np.ndarray) -> bool:
-    return bool((values == values.round())[np.isfinite(values)].all())
-
-
-def _has_header(cells: Cells) -> bool:
-    first, width = cells.rows[0], len(cells.rows[0])
-    labelled = sum(all(is_word(row[c]) for row in cells.rows[-2:]) for c in range(min(2, width - 1)))
-    names = first[labelled:]
-    if any(map(is_word, names)) and not any(is_number(cell) and not cell.isdigit() for cell in names):
-        return True
-    numbered = [cell for cell in names if cell]
-    if not all(cell.isdigit() for cell in numbered) or not _counts(np.array(numbered, dtype=float)):
-        return False
-    if first[0] and _whole(cells.numbers(1, list(range(labelled, width)))):
-        raise InputError(f"{cells.path}: the first row may be column numbers or data. Pass --header or --no-header.")
-    return True
-
-
-def _text_matrix(path: Path, header: bool | None, index: bool | None, notes: list[str]) -> np.ndarray:
-    cells = read_cells(path)
-    top, width = int(_has_header(cells) if header is None else header), len(cells.rows[0])
-    if top == len(cells.rows):
-        raise InputError(f"{path}: has column names, but no numbers.")
-    notes += ["The first row was read as column names."] * top
-    left = 0
-    while left < width - 1 and index is not False:
-        if 2 * sum(is_word(row[left]) for row in cells.rows[top:]) <= len(cells.rows) - top:
-            break
-        left += 1
-    columns = list(range(left, width))
-    values = cells.numbers(top, columns)
-    while values.shape[1] > 1 and index is not False:
-        first, name = values[:, 0], cells.rows[0][left] if top else None
-        named = name is not None and INDEX_NAMES.fullmatch(name) and _whole(first)
-        if not (named or (index and not left)):
-            if not (_whole(first) and len(set(first)) == len(first) > 2):
-                break
-            if not _counts(np.sort(first)) and _whole(values[:, 1:]):
-                break
-            if not _counts(np.sort(first)) or _whole(values[:, 1:]):
-                raise InputError(f"{path}: column {left + 1} may be row numbers or data. Pass --index or --no-index.")
-        values, left = values[:, 1:], left + 1
-        if _counts(np.sort(first)) and not _counts(first):
-            order = first.argsort()
-            values, cells.lines[top:] = values[order], [cells.lines[top + row] for row in order]
-            notes.append(f"The rows were sorted by the numbers in column {left}.")
-    notes += [f"Column {column + 1} was read as row names, not as a feature." for column in range(left)]
-    for row, column in np.argwhere(~np.isfinite(values))[:1]:
-        raise InputError(
-            f"{cells.place(top + row, left + column)} is empty, NaN or infinite. Every cell needs a number."
-        )
-    return values
 
 
 def _nested(value: Any, name: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
@@ -156,7 +97,7 @@ def read_array(
     if key is not None:
         raise InputError(f"{path}: a text file holds one matrix, so leave {option} out.")
     notes: list[str] = []
-    return _text_matrix(path, header, index, notes), notes
+    return text_matrix(path, header, index, notes), notes
 
 
 def _stored(path: Path, key: str | None, option: str | None, preferred: str | None = None) -> tuple[Any, list[str]]:
@@ -173,17 +114,28 @@ def _stored(path: Path, key: str | None, option: str | None, preferred: str | No
         raise InputError(f"{path}: is damaged, or is not a {path.suffix} file. Save it again.") from None
 
 
-def read_examples(path: Path, name: str) -> Any:
-    """Features or labels. In a file that holds both, they are the tensors of those names."""
+def read_features(path: Path) -> Any:
+    """Examples × width, in the file's order. In a file of several tensors, the one named "features"."""
     if path.suffix.lower() in BINARY:
-        return _stored(path, None, None, preferred=name)[0]
-    if name == "features":
-        return _text_matrix(path, None, None, [])
+        return _stored(path, None, None, preferred="features")[0]
+    return text_matrix(path, None, None, [], sort=False)
+
+
+def read_labels(path: Path, examples: int) -> Any:
+    """A label for each example, in the file's order. Their number tells a header from a label."""
+    if path.suffix.lower() in BINARY:
+        return _stored(path, None, None, preferred="labels")[0]
     cells = read_cells(path)
+    first, width = cells.rows[0], len(cells.rows[0])
     if len(cells.rows) == 1:
-        return cells.numbers(0, list(range(len(cells.rows[0]))))[0]
-    last = len(cells.rows[0]) - 1  # any column before it is an index
-    return cells.numbers(int(is_word(cells.rows[0][last]) or not cells.rows[0][0]), [last])
+        return cells.numbers(0, list(range(width)))[0]
+    top = int(any(map(is_word, first)) or (len(cells.rows) == examples + 1 and first in (["0"], ["", "0"])))
+    named = [c for c in range(width) if first[c].lower() in LABEL_NAMES]
+    numbering = [[str(n + start) for n in range(len(cells.rows) - top)] for start in (0, 1)]
+    others = [c for c in range(width) if first[c] and [row[c] for row in cells.rows[top:]] not in numbering]
+    if len(chosen := named or others or range(width)) != 1:
+        raise InputError(f'{path}: has {width} columns. Give the one with the labels the heading "label".')
+    return cells.numbers(top, list(chosen))
 
 
 def read_task_table(path: Path, largest: int) -> tuple[tuple[int, ...], ...]:

@@ -1,6 +1,7 @@
 """Plain metrics tables with the authors' column names. Nothing vouches for them, so they are marked unverified."""
 
 import re
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -36,7 +37,7 @@ def read_table(path: Path) -> pd.DataFrame:
         return pd.DataFrame()
     table = pd.DataFrame(cells.numbers(0, numeric), index=cells.lines, columns=[names[index] for index in numeric])
     for name in set(WORDS) & set(names):
-        table[name] = [from_text(row[names.index(name)]) for row in cells.rows]
+        table[name] = [unicodedata.normalize("NFC", from_text(row[names.index(name)])) for row in cells.rows]
     table.attrs["written_by_us"] = names[:2] == ["kind", "variant"]
     if "architecture" in table:
         table["architecture"] = [name.lower() if name.lower() in NAMES else name for name in table["architecture"]]

@@ -16,6 +16,7 @@ from bnclib.files import decode, require_file
 
 MEGABYTES = 200
 MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none"}
+ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")  # such as #DIV/0!
 _SIGNS = str.maketrans({"−": "-", "–": "-", "\u00a0": "", "\u202f": "", "'": "", "’": ""})
 _NUMBER = re.compile(r"[-+]?(\d[\d., ]*|[.,]\d+)([eE][-+]?\d+)? ?%?|[-+]?inf(inity)?", re.ASCII | re.IGNORECASE)
 
@@ -25,7 +26,7 @@ def is_number(cell: str) -> bool:
 
 
 def is_word(cell: str) -> bool:
-    return not is_number(cell) and cell.lower() not in MISSING
+    return not is_number(cell) and cell.lower() not in MISSING and not ERROR.fullmatch(cell)
 
 
 def _grouped(mark: str) -> re.Pattern[str]:
@@ -41,6 +42,7 @@ class Cells:
     rows: list[list[str]]
     lines: list[int]
     delimiter: str
+    hollow: list[int]  # lines below the table's start that have delimiters and nothing else
 
     def place(self, row: int, column: int) -> str:
         return f"{self.path}: line {self.lines[row]}, column {column + 1}"
@@ -115,6 +117,7 @@ def read_cells(path: Path) -> Cells:
         found = [([cell.strip() for cell in row], reader.line_num) for row in reader]
     except csv.Error as error:
         raise InputError(f"{path}: line {reader.line_num} cannot be read ({error}).") from None
+    hollow = [line for row, line in found if len(row) > 1 and not any(row)]
     found = [(row, line) for row, line in found if any(row)]
     width = Counter(len(row) for row, _ in reversed(found)).most_common(1)[0][0] if found else 0
 
@@ -122,8 +125,12 @@ def read_cells(path: Path) -> Cells:
         filled = [cell for cell in row if cell]
         return is_word(filled[0]) and (len(filled) == 1 < width or (len(row) < width - 1 and len(filled) <= 3))
 
-    # A row of the table may begin with "#" too, as a label or a spreadsheet's error value; a comment has no numbers.
-    found = [(r, n) for r, n in found if not r[0].startswith("#") or (len(r) == width > 1 and is_number(r[-1]))]
+    def is_comment(row: list[str]) -> bool:
+        """A row of the table may begin with "#" too, as a label or as a spreadsheet's error."""
+        is_data = ERROR.fullmatch(row[0]) or (len(row) == width > 1 and is_number(row[-1]))
+        return row[0].startswith("#") and not is_data
+
+    found = [(row, line) for row, line in found if not is_comment(row)]
     while found and is_title(found[0][0]):
         del found[0]
     if not found:
@@ -135,4 +142,4 @@ def read_cells(path: Path) -> Cells:
         if len(row) < min(width, used[-1] + 1) or any(row[width:]):
             raise InputError(f"{path}: line {line} has {len(row)} cells, and most lines have {width}.")
     rows = [row[used[0] : used[-1] + 1] for row, _ in found]
-    return Cells(path, rows, [line for _, line in found], delimiter)
+    return Cells(path, rows, [line for _, line in found], delimiter, [n for n in hollow if n > found[0][1]])
