@@ -16,7 +16,7 @@ from bnclib.chapters import show
 from bnclib.chapters.chapter import Chapter
 from bnclib.cli import main
 from bnclib.figures import style
-from tests.helpers import BNC, ROOT, contents, copy_runs, edit_record, edit_table, wait_for
+from tests.helpers import BNC, ROOT, contents, copy_runs, edit_record, wait_for
 
 NOTEBOOKS = sorted(path.stem for path in (ROOT / "notebooks").glob("*.ipynb"))
 

@@ -16,18 +16,19 @@ from bnclib.runs.tables import PANEL
 MOST_LABELS = 130
 
 
+def label_directions(points: np.ndarray) -> np.ndarray:
+    """Neighbours around the ring take turns inside and outside it, so that their labels do not collide."""
+    turn = np.argsort(np.argsort(np.arctan2(points[:, 1], points[:, 0]))) % 2
+    return points / np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1e-9) * (2 * turn - 1)[:, None]
+
+
 def scatter(ax: Axes, points: np.ndarray, frequency: int, labels: bool = True, size: float = 22) -> None:
     """Token k in the colour of m·k mod K, so that a ring shows as a colour wheel."""
     K = len(points)
     phase = frequency * np.arange(K) % K / K
     ax.scatter(points[:, 0], points[:, 1], c=RESIDUES(phase), s=size, edgecolors="#444444", linewidths=0.3)
     if labels and K <= MOST_LABELS:
-        # Neighbours around the ring take turns inside and outside it, so that their labels do not collide.
-        turn = np.argsort(np.argsort(np.arctan2(points[:, 1], points[:, 0]))) % 2
-        offsets = (
-            points / np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1e-9) * (0.22 * turn - 0.11)[:, None]
-        )
-        for token, (x, y) in enumerate(points + offsets):
+        for token, (x, y) in enumerate(points + 0.11 * label_directions(points)):
             ax.text(x, y, str(token), fontsize=6, ha="center", va="center", in_layout=False)
     reach = 1.04 * np.abs(points).max() + 0.15
     ax.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal", xticks=[], yticks=[])

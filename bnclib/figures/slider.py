@@ -11,7 +11,7 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from scipy.linalg import orthogonal_procrustes
 
-from bnclib.figures.rings import scatter
+from bnclib.figures.rings import label_directions, scatter
 from bnclib.figures.style import MATRIX_COLOURS, RESIDUES, name, panels, styled
 from bnclib.runs.store import Run
 
@@ -70,10 +70,13 @@ def page(run: Run) -> str:
         shown, K = frames[-1][side], len(paths[side][0])
         parts.append(f'<text id="{side}-title" x="{centre}" y="16">{shown["title"]}</text>')
         parts.append(f'<g id="{side}" transform="translate({centre} 195)">')
-        for k, (x, y) in enumerate(np.reshape(shown["points"], (K, 2))):
+        points = np.reshape(shown["points"], (K, 2))
+        for k, (x, y, dx, dy) in enumerate(np.hstack([points, (10 * label_directions(points)).astype(int)])):
             colour = to_hex(RESIDUES(_frequency(run, side) * k % K / K))
             dot = f'<circle r="3.5" fill="{colour}" stroke="#444" stroke-width=".4"/>'
-            parts.append(f'<g class="token" transform="translate({x} {y})">{dot}<text y="-5">{k}</text></g>')
+            parts.append(
+                f'<g class="token" transform="translate({x} {y})">{dot}<text x="{dx}" y="{dy + 3}">{k}</text></g>'
+            )
         parts.append("</g>")
     curves = [(f"{side}_best_cyclic_score", f"{side} BCS", MATRIX_COLOURS[side], "") for side in SIDES]
     curves += [("train_accuracy", "training accuracy", "#777", "2 3"), ("test_accuracy", "test accuracy", "#222", "")]

@@ -97,7 +97,7 @@ class Measurement(Mapping[str, Any]):
         lines += ["".join(f"<td>{cell}</td>" for cell in row) for row in rows]
         picture = base64.b64encode(render(self.plot())).decode()
         return (
-            f'<div class="mathjax_ignore tex2jax_ignore"><p><strong>{html.escape(self.verdict)}</strong></p>'
+            f'<div class="bnc-table mathjax_ignore tex2jax_ignore"><p><strong>{html.escape(self.verdict)}</strong></p>'
             f'<table class="dataframe">{"".join(f"<tr>{line}</tr>" for line in lines)}</table>'
             f'<img src="data:image/png;base64,{picture}" style="max-width: 100%" '
             'alt="The rows in their top two principal components, and their Fourier spectrum">'
