@@ -26,6 +26,7 @@ sphinx:
     autodoc_member_order: bysource
     default_role: literal
     html_show_copyright: false
+    html_domain_indices: false
     html_context: {default_mode: light}  # without it the theme logs an error
     html_theme_options:
       navbar_persistent: []  # or there are two search boxes, and the sidebar's button is dead

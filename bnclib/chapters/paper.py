@@ -57,7 +57,7 @@ def rerun(chapter: Chapter, data: FigureData) -> None:
     lines = [f"That is {len(grid)} runs and {sum(run.epochs for run in grid):,} steps."]
     timed = pd.DataFrame({**run.record["hardware"], "seconds": run.record["wall_seconds"]} for run in data.runs)
     for (device, name), seconds in timed.groupby(["device", "name"])["seconds"] if len(timed) else ():
-        shared = ", which other batches were using too" * (device == "cuda")
+        shared = ", as its share of a batch that ran beside others" * (device == "cuda")
         lines.append(f"The median run here took {duration(seconds.median())} on {name}{shared}.")
     lines.append("Add --dry-run for an estimate that is measured on your machine.")
     show.note("One command", [" ".join(lines)], chapter.command(chapter.name, chapter.values))

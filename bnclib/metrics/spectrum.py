@@ -18,7 +18,10 @@ def participation_rank(rows: Matrix) -> float:
 
 
 def entropy_rank(rows: Matrix) -> float:
-    """exp(-Σ p log p) with p = σ / Σσ, of the centred rows. It weighs small directions more than the above."""
+    """exp(-Σ p log p) with p = σ / Σσ, of the centred rows.
+
+    It weighs small directions more than the participation rank does.
+    """
     sigma = Rows.of(rows).sigma
     p = sigma / sigma.sum()
     return float(np.exp(-(p * np.log(p)).sum()))
