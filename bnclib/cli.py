@@ -84,7 +84,8 @@ def parsers() -> dict[str, argparse.ArgumentParser]:
 
     add = command("aggregate", "write a figure's means and deviations over seeds as a CSV table").add_argument
     add("--figure", choices=FIGURES, required=True)
-    add("--runs-root", type=_path, default=PAPER_DATA, metavar="DIR", help="a runs folder, or plain metrics tables")
+    source = "a runs folder, a metrics table or a folder of tables (default: bundled)"
+    add("--runs-root", "--data", type=_path, default=PAPER_DATA, metavar="DIR", help=source)
     add("--output", type=_path, required=True, metavar="FILE")
 
     add = command("plot", "draw figures as PNG, PDF and SVG, with their data as CSV", data=True).add_argument
@@ -120,7 +121,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # λ and × must not crash a terminal that lacks them
     try:
-        args = parsers()["bnc"].parse_args(arguments)
+        known = parsers()
+        args, unknown = known["bnc"].parse_known_args(arguments)
+        if unknown:
+            known[args.command].error(f"unrecognized arguments: {' '.join(unknown)}")
         module = {"import": "merge"}.get(args.command, args.command)
         return importlib.import_module(f"bnclib.commands.{module}").run(args)
     except BncError as error:

@@ -18,6 +18,11 @@ PROJECT = PACKAGE / "_bundle" if INSTALLED else PACKAGE.parent
 PAPER_DATA = PROJECT / "paper_data"
 
 
+def which_runs(root: Path) -> str:
+    """A report's first line, so that one about the bundled runs is never taken for one about the user's."""
+    return "The bundled runs. Name your own with --data." if root == PAPER_DATA else f"The runs in {root}."
+
+
 def write_atomically(path: Path, content: bytes) -> None:
     """Replace `path` whole or not at all, even if the power or the disk space runs out."""
     path.parent.mkdir(parents=True, exist_ok=True)

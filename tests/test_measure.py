@@ -102,3 +102,22 @@ def test_the_tracker_loses_nothing_and_survives_nan(tmp_path):
     path.write_text("something,else\n")
     with pytest.raises(InputError, match="not a tracker's table"):
         bnclib.Tracker(path).record(0, RING)
+
+
+def test_a_data_frames_row_names_are_never_a_feature(tmp_path):
+    pd.DataFrame(RING).to_csv(tmp_path / "w.csv")
+    frame = pd.read_csv(tmp_path / "w.csv")
+    for arguments in ([frame], [RING, frame, np.arange(23)]):
+        with pytest.raises(InputError, match='"Unnamed: 0" looks like row names'):
+            bnclib.measure(*arguments)
+    assert bnclib.measure(frame.set_index("Unnamed: 0")).frequency == 5
+    assert "If it is an index" in " ".join(bnclib.measure(frame.to_numpy()).notes)
+
+
+@pytest.mark.parametrize(
+    ("given", "remedy"),
+    [("w.npy", "bnc measure"), (torch.nn.Linear(4, 5), "layer.weight"), ({"w": RING}, "whole dict")],
+)
+def test_what_holds_a_matrix_is_refused_with_the_remedy(given, remedy):
+    with pytest.raises(InputError, match=remedy):
+        bnclib.measure(given)

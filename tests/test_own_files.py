@@ -215,3 +215,18 @@ def test_a_bad_table_is_refused(table, output, message, tmp_path, capsys):
         main(["plot", "--figure", "fig2", "--data", str(tmp_path / "t.csv"), "--output", str(tmp_path / output)]) == 2
     )
     assert message in capsys.readouterr().err and (tmp_path / "t.csv").read_text() == table.to_csv(index=False)
+
+
+@pytest.mark.parametrize("name", ["label", "digit"])
+def test_named_labels_under_a_shuffled_index(name, tmp_path):
+    pd.Series([2, 0, 1, 0], index=[405, 1190, 3, 77], name=name).to_csv(tmp_path / "y.csv")
+    assert read_labels(tmp_path / "y.csv", 4).ravel().tolist() == [2, 0, 1, 0]
+
+
+def test_a_figures_table_replaces_its_own_kind_and_no_other_file(tmp_path, capsys):
+    metrics_table(1).to_csv(tmp_path / "t.csv", index=False)
+    (tmp_path / "notes.csv").write_text("mine")
+    plot = ["plot", "--figure", "fig2", "--data", str(tmp_path / "t.csv"), "--output"]
+    assert [main([*plot, str(tmp_path / name)]) for name in ("f.png", "f.png", "notes.png")] == [0, 0, 2]
+    assert "would replace this file" in capsys.readouterr().err
+    assert [path.read_text() for path in tmp_path.glob("notes.*")] == ["mine"]

@@ -164,3 +164,13 @@ def test_figure_1_is_the_published_picture():
     first = store.read_run(PAPER_DATA / "fig1/mlp/K97/seed_1")
     for matrix in ("embedding", "classifier"):
         assert first.last[f"{matrix}_best_cyclic_score"] > 0.999 and first.last[f"{matrix}_best_frequency"] == 10
+
+
+def test_a_study_is_counted_and_drawn_without_the_papers_gaps(tmp_path, capsys):
+    root = tmp_path / "sweep"
+    edit_record(train(root, protocol="fig1", weight_decay=[0.5, 2, 3])[0].folder, state="running")
+    assert run("status", "--data", root) == run("plot", "--figure", "fig1", "--data", root, "--output", tmp_path) == 0
+    said = capsys.readouterr().out
+    assert said.startswith(f"The runs in {root}.") and "Exploratory runs: 1 running, 2 complete." in said
+    drawn = (tmp_path / "fig1.svg").read_text()
+    assert "exploratory" in drawn and "missing" not in drawn and "To train them" not in said

@@ -6,6 +6,7 @@ from typing import Any
 
 from bnclib.evidence.trials import in_words
 from bnclib.evidence.verdicts import audit, cells_at
+from bnclib.files import which_runs
 from bnclib.protocols import NAMES
 
 
@@ -25,12 +26,14 @@ def run(args: Namespace) -> int:
     if args.json:
         print(json.dumps(found, indent=1))
         return 0
+    print(which_runs(args.data))
+    print(f"{found['formal_runs']} formal runs; {found['exploratory_runs_left_out']} exploratory ones were left out.")
     print(f"At K={found['K']}: seeds that meet each claim, with the exact 95% interval for their rate.")
     for claim in found["claims"]:
         whose = "the paper's claim" if claim["origin"] == "paper" else "our question"
         print(f"\n{claim['claim']} ({claim['protocol']}; {whose}): {claim['rule']}")
         print(*(_line(claim, cell) for cell in cells_at(claim).values()), sep="\n")
-    print(f"\n{found['formal_runs']} formal runs; {found['exploratory_runs_left_out']} exploratory ones were left out.")
+    print(f"\nFlagged runs: {len(found['flagged'])}.")
     for flagged in found["flagged"]:
         print(f"{flagged['run']}: {', '.join(flagged['flags'])}")
     return 0

@@ -3,6 +3,7 @@
 import json
 from argparse import Namespace
 
+from bnclib.files import which_runs
 from bnclib.runs.status import STATES, status
 
 
@@ -11,6 +12,7 @@ def run(args: Namespace) -> int:
     if args.json:
         print(json.dumps(found, indent=1))
         return 0
+    print(which_runs(args.data), end="\n\n")
     columns = ["expected", *STATES, "further", "exploratory"]
     print(" " * 7, *columns, sep="  ")
     for figure, counts in found["figures"].items():
@@ -19,8 +21,9 @@ def run(args: Namespace) -> int:
     for step, n in found["steps"].items():
         finished = n["expected"] - n["missing"] - n["running"]
         print(f"Step {step}: {'complete' if n['done'] else 'incomplete'}, {finished} of {n['expected']} runs finished.")
-    for study, states in found["variations"].items():
-        print(f"variations/{study}: {', '.join(f'{n} {state}' for state, n in states.items()) or 'no runs'}.")
+    others = {"Exploratory runs": found["exploratory"]} if found["exploratory"] else {}
+    for name, states in (others | {f"variations/{study}": n for study, n in found["variations"].items()}).items():
+        print(f"{name}: {', '.join(f'{n} {state}' for state, n in states.items()) or 'no runs'}.")
     if not all(n["done"] for n in found["steps"].values()):
-        print("To train the rest: bnc train --all --output <this folder>")
+        print("To train the rest of the paper's runs: bnc train --all --output <this folder>")
     return 0

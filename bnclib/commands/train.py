@@ -8,6 +8,7 @@ from bnclib import parameters
 from bnclib.errors import InputError
 from bnclib.files import PROJECT
 from bnclib.grid import expand, expand_book
+from bnclib.protocols import FIGURES
 from bnclib.training.launch import train_grid
 from bnclib.training.plan import plan
 
@@ -15,6 +16,9 @@ from bnclib.training.plan import plan
 def _find(config: Path) -> Path:
     """The file itself, or the bundled parameter file of that name."""
     bundled = PROJECT / "parameters" / f"{config}.yaml"
+    if not (config.exists() or config.suffix or bundled.is_file()):
+        names = ", ".join([*FIGURES, "dense", "smoke", "tasks", "learning_rules"])
+        raise InputError(f"{config}: no such file. Name a parameter file, or a bundled one: {names}.")
     return bundled if not config.is_file() and bundled.is_file() else config
 
 

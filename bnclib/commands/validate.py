@@ -4,6 +4,7 @@ import json
 from argparse import Namespace
 
 from bnclib.errors import InputError
+from bnclib.files import which_runs
 from bnclib.protocols import FIGURES, paper_grid
 from bnclib.runs.validate import validate
 
@@ -32,5 +33,5 @@ def run(args: Namespace) -> int:
             "{without_weights} without their optional weights. The paper's grid lacks {missing}."
         )
         verdict = f"Not valid: {len(report.faults)} fault(s)." if report.faults else "Valid: no faults."
-        print(*report.faults, summary.format(**counts), verdict, sep="\n")
+        print(which_runs(args.data), *report.faults, summary.format(**counts), verdict, sep="\n")
     return 1 if report.faults else 0

@@ -34,8 +34,15 @@ def draw(data: FigureData) -> Figure:
         figure = (
             curves.by_strength(data.table) if data.figure == "fig_s1" else curves.by_modulus(data.figure, data.table)
         )
-    if gaps := [f"{n} {word}" for word, count_in in FOOTNOTES.items() if (n := count_in(data))]:
-        figure.supxlabel(f"Runs: {', '.join(gaps)}.", fontsize=9)
+    counts = {word: count_in(data) for word, count_in in FOOTNOTES.items()} | (
+        {"missing": 0} if data.is_a_study else {}
+    )
+    gaps = ", ".join(f"{n} {word}" for word, n in counts.items() if n)
+    banded = bool(data.table.filter(like="_std").notna().any(axis=None))
+    footnotes = ["Lines are means over seeds, and bands one sample deviation."] * banded
+    footnotes += ["The dotted line is at 2."] * (data.figure in ("fig_s1", "fig_s2")) + [f"Runs: {gaps}."] * bool(gaps)
+    if footnotes:
+        figure.supxlabel(" ".join(footnotes), fontsize=9)
     return figure
 
 

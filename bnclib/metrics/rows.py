@@ -1,6 +1,8 @@
 """What every metric does first: check the matrix, centre it, and decompose it at most once."""
 
+from collections.abc import Mapping
 from functools import cached_property
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,10 @@ def as_array(values: Matrix) -> np.ndarray:
             return np.asarray(values, dtype=np.float64)
     except (TypeError, ValueError):
         pass
+    if isinstance(values, str | PathLike):
+        raise InputError("expected an array, not a file's name. Load the file first, or use bnc measure.")
+    if isinstance(values, Mapping) or hasattr(values, "state_dict"):
+        raise InputError(f"expected one matrix, not a whole {type(values).__name__}. Pass one, such as layer.weight.")
     raise InputError("expected an array of real numbers, with rows of equal length.")
 
 

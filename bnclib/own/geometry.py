@@ -28,8 +28,21 @@ SPECTRUM = [
 ]
 
 
+def _refuse_row_names(frame: Any, name: str) -> None:
+    """A DataFrame's own index is no feature, but pandas reads a file's index as a column unless it is told not to."""
+    if not (hasattr(frame, "iloc") and frame.ndim == 2 and any(dtype.kind == "f" for dtype in frame.dtypes)):
+        return
+    for heading, column in frame.items():
+        if column.dtype.kind != "f" and column.is_unique:
+            raise InputError(
+                f'the {name}\'s column "{heading}" looks like row names. Make it the index with set_index or '
+                "index_col, or convert it to float if it is a feature."
+            )
+
+
 def oriented(matrix: Matrix, modulus: int | None, notes: list[str], name: str = "matrix") -> Rows:
     """One row for each class. Its size is checked before any of it is copied."""
+    _refuse_row_names(matrix, name)
     if not hasattr(matrix, "shape") or hasattr(matrix, "iloc"):
         matrix = Rows.of(matrix).values
     if len(matrix.shape) != 2:
@@ -60,6 +73,8 @@ def oriented(matrix: Matrix, modulus: int | None, notes: list[str], name: str = 
         )
     rows = Rows(matrix[:, :K] if axis else matrix[:K])
     values = rows.finite.T if axis else rows.finite
+    if values.shape[1] > 1 and (np.diff(values[:, 0]) == 1).all():
+        notes.append(f"The {name}'s first feature counts up by one. If it is an index, leave it out.")
     # Every measure ignores scale, and the library's zero is absolute.
     return Rows(values / (np.abs(values).max() or 1))
 
@@ -161,6 +176,7 @@ def measure(
     if chance.get("best_cyclic_score", 0) >= RING:
         notes.append("With so few classes even a random matrix scores as a ring, so BCS proves nothing.")
     if features is not None:
+        _refuse_row_names(features, "feature table")
         found |= metrics.neural_collapse(features, labels, matrix)
         means = Rows(class_means(features, labels, K))
         names = ["feature_alignment", "shuffled_feature_alignment"]

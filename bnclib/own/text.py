@@ -123,6 +123,8 @@ def read_cells(path: Path) -> Cells:
 
     def is_title(row: list[str]) -> bool:
         filled = [cell for cell in row if cell]
+        if len(row) == width == 2 and not row[0] and found[-1][0][0]:  # pandas heads an index and one column so
+            return False
         return is_word(filled[0]) and (len(filled) == 1 < width or (len(row) < width - 1 and len(filled) <= 3))
 
     def is_comment(row: list[str]) -> bool:

@@ -29,6 +29,7 @@ def status(root: Path) -> dict[str, Any]:
     return {
         "figures": figures,
         "steps": {step: n | {"done": n["running"] + n["missing"] == 0} for step, n in steps.items()},
+        "exploratory": Counter(run.state for run in runs if not run.settings.formal),
         "variations": {study.name: Counter(run.state for run in read_runs(study)) for study in studies(root)},
     }
 

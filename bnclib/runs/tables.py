@@ -42,6 +42,12 @@ class FigureData:
             return "blocked"
         return "partial" if self.missing else "complete"
 
+    @property
+    def is_a_study(self) -> bool:
+        """Whether it draws exploratory runs alone, and lacks only the paper's."""
+        drawn = {run.settings.formal for run in self.runs}
+        return drawn == {False} and all(run.formal for run in self.missing)
+
 
 def variant(run: Settings) -> str:
     """What sets an exploratory run apart from the paper's. Runs are averaged only if this is equal."""
