@@ -38,6 +38,7 @@ def relative_error(ours, theirs):
 @pytest.fixture(autouse=True)
 def several_tiles(monkeypatch):
     monkeypatch.setattr(batch_module, "TILE_PAIRS", 100)
+    monkeypatch.setattr(batch_module, "SMALL_TILE_ACTIVATIONS", 1)
 
 
 def assert_agrees_with_textbook(protocol, architecture, device, epoch=150):
@@ -68,6 +69,12 @@ def test_logits_and_all_gradients_are_the_textbooks(protocol, architecture, devi
 @pytest.mark.parametrize("epoch", [3000, 6000])
 def test_gradients_while_the_gate_closes(epoch):
     assert_agrees_with_textbook("fig_s1", "mlp", "cpu", epoch)
+
+
+@pytest.mark.parametrize("architecture", ["mlp", "lstm", "rnn"])
+def test_cross_entropy_by_autograd_as_a_gpu_computes_it(architecture, monkeypatch):
+    monkeypatch.setattr(batch_module, "closed_form", batch_module.cross_entropy)
+    assert_agrees_with_textbook("dense", architecture, "cpu")
 
 
 @pytest.mark.parametrize("protocol", OBJECTIVES)

@@ -48,11 +48,17 @@ class Model(ABC):
 class LastLayerModel(Model):
     """A model whose features are its last hidden layer."""
 
+    gates = 1  # its widest layer is this many times H
+
     @abstractmethod
     def token_tables(self, w: Tensors) -> Tensors: ...
 
     @abstractmethod
     def features(self, t: Tensors, tile: Tile) -> Tensor: ...
+
+    @abstractmethod
+    def add_gradients(self, t: Tensors, to: Tensors, tile: Tile) -> None:
+        """Add the gradient of the tile's summed cross-entropy with respect to each table to `to`, in closed form."""
 
     def tables(self, w: Tensors, head: Tensor | None) -> Tensors:
         return self.token_tables(w) | ({} if head is None else {"head": head})

@@ -42,6 +42,14 @@ class Lookup:
         """The transpose: for each table row, the sum of `values` over the pairs that read it."""
         return _Product.apply(values, None, self, True).view(len(values), self.table_rows, -1)
 
+    def sums(self, table: Tensor) -> Tensor:
+        """`gather` without autograd."""
+        return embedding_bag(self.rows, table.flatten(0, 1), self.starts, mode="sum").view(len(table), self.n, -1)
+
+    def add_to(self, table: Tensor, values: Tensor) -> None:
+        """Add `pool` of the values to a table, without autograd."""
+        table += embedding_bag(self.readers, values.flatten(0, 1), self.reader_starts, mode="sum").view_as(table)
+
     def multiply(self, values: Tensor, weights: Tensor | None, transpose: bool) -> Tensor:
         values = values.detach().reshape(-1, values.shape[-1]).contiguous()
         if weights is not None:

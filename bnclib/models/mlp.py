@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from bnclib.models.base import LastLayerModel, Tensors, normal
+from bnclib.models.closed_form import through_head, through_relu
 from bnclib.models.lookup import Tile
 
 
@@ -25,3 +26,7 @@ class MLP(LastLayerModel):
 
     def features(self, t: Tensors, tile: Tile) -> Tensor:
         return tile.both.gather(t["inputs"], relu=True)
+
+    def add_gradients(self, t: Tensors, to: Tensors, tile: Tile) -> None:
+        h = tile.both.sums(t["inputs"]).relu_()
+        tile.both.add_to(to["inputs"], through_relu(through_head(h, t["head"], to["head"], tile), h))

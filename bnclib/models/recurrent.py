@@ -11,14 +11,15 @@ import torch
 from torch import Tensor
 
 from bnclib.models.base import LastLayerModel, Tensors
+from bnclib.models.closed_form import through_head, through_relu
 from bnclib.models.lookup import Tile
 
 aten = torch.ops.aten
+sigmoid_backward, tanh_backward = aten.sigmoid_backward.grad_input, aten.tanh_backward.grad_input
+MINUS_ONE = torch.tensor(-1.0)
 
 
 class RNN(LastLayerModel):
-    gates = 1
-
     def draw(self, generator: torch.Generator) -> Tensors:
         K, d, H = self.K, self.d, self.H
 
@@ -46,6 +47,12 @@ class RNN(LastLayerModel):
         h = tile.both.gather(t["second"], relu=True)
         return torch.baddbmm(t["last"], h, t["W_hh"]).relu_()
 
+    def add_gradients(self, t: Tensors, to: Tensors, tile: Tile) -> None:
+        second = tile.both.sums(t["second"]).relu_()
+        h = torch.baddbmm(t["last"], second, t["W_hh"]).relu_()
+        to_third = through_relu(through_head(h, t["head"], to["head"], tile), h)
+        tile.both.add_to(to["second"], through_relu(_through_third(to_third, second, t, to), second))
+
 
 class LSTM(RNN):
     gates = 4
@@ -59,6 +66,21 @@ class LSTM(RNN):
         h, c = _cell(tile.both.gather(t["second"]), tile.first.gather(t["cell"]))
         return _cell(torch.baddbmm(t["last"], h, t["W_hh"]), c)[0]
 
+    def add_gradients(self, t: Tensors, to: Tensors, tile: Tile) -> None:
+        second, c, saved_second = _cell_forward(tile.both.sums(t["second"]), tile.first.sums(t["cell"]))
+        h, _, saved_third = _cell_forward(torch.baddbmm(t["last"], second, t["W_hh"]), c)
+        to_third, to_c = _cell_backward(*saved_third, through_head(h, t["head"], to["head"], tile), None)
+        to_second, to_c = _cell_backward(*saved_second, _through_third(to_third, second, t, to), to_c)
+        tile.both.add_to(to["second"], to_second)
+        tile.first.add_to(to["cell"], to_c)
+
+
+def _through_third(to_third: Tensor, second: Tensor, t: Tensors, to: Tensors) -> Tensor:
+    """Back through the third step's inputs, last + second @ W_hh, to the second step's hidden state."""
+    to["last"] += to_third.sum(dim=1, keepdim=True)
+    to["W_hh"].mT.baddbmm_(to_third.mT, second)
+    return torch.bmm(to_third, t["W_hh"].mT)
+
 
 def _cell(gates: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
     """The element-wise half of an LSTM step. It may overwrite `gates`."""
@@ -70,37 +92,48 @@ def _cell(gates: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class _Cell(torch.autograd.Function):
-    """Works in place, where autograd would allocate and join four slices each way.
-
-    On a CPU PyTorch's sigmoid is three times as fast as its tanh, so tanh(x) is computed as 2 sigmoid(2x) - 1.
-    """
+    """Works in place, where autograd would allocate and join four slices each way."""
 
     @staticmethod
     def forward(ctx: Any, gates: Tensor, before: Tensor) -> tuple[Tensor, Tensor]:
-        gates = gates.detach()
-        i, f, g, o = gates.chunk(4, dim=-1)
-        minus_one = gates.new_tensor(-1)
-        g.mul_(2)
-        gates.sigmoid_()
-        torch.add(minus_one, g, alpha=2, out=g)
-        c = (f * before).addcmul_(i, g)
-        squashed = (2 * c).sigmoid_()
-        torch.add(minus_one, squashed, alpha=2, out=squashed)
-        ctx.save_for_backward(gates, before, squashed)
+        h, c, saved = _cell_forward(gates.detach(), before)
+        ctx.save_for_backward(*saved)
         ctx.set_materialize_grads(False)
-        return o * squashed, c
+        return h, c
 
     @staticmethod
     def backward(ctx: Any, to_h: Tensor, to_c: Tensor | None) -> tuple[Tensor, Tensor]:
         gates, before, squashed = ctx.saved_tensors
-        i, f, g, o = gates.chunk(4, dim=-1)
-        spare = aten.tanh_backward(to_h, squashed)
-        total = spare * o if to_c is None else torch.addcmul(to_c, spare, o)  # all that reaches the cell
-        # Each gate is overwritten by its own gradient, once nothing else needs it.
-        aten.sigmoid_backward(torch.mul(to_h, squashed, out=spare), o, grad_input=o)
-        to_g = total * i
-        aten.sigmoid_backward(torch.mul(total, g, out=spare), i, grad_input=i)
-        aten.tanh_backward(to_g, g, grad_input=g)
-        to_before = torch.mul(total, f, out=to_g)
-        aten.sigmoid_backward(total.mul_(before), f, grad_input=f)
-        return gates, to_before
+        return _cell_backward(gates, before, squashed, to_h, to_c)
+
+
+def _cell_forward(gates: Tensor, before: Tensor) -> tuple[Tensor, Tensor, tuple[Tensor, Tensor, Tensor]]:
+    """h, c, and what the backward pass needs.
+
+    On some CPUs PyTorch's sigmoid is three times as fast as its tanh, so tanh(x) is computed as 2 sigmoid(2x) - 1.
+    """
+    i, f, g, o = gates.chunk(4, dim=-1)
+    g.add_(g)
+    gates.sigmoid_()
+    torch.add(MINUS_ONE, g, alpha=2, out=g)
+    c = (f * before).addcmul_(i, g)
+    squashed = (c + c).sigmoid_()
+    torch.add(MINUS_ONE, squashed, alpha=2, out=squashed)
+    return o * squashed, c, (gates, before, squashed)
+
+
+def _cell_backward(
+    gates: Tensor, before: Tensor, squashed: Tensor, to_h: Tensor, to_c: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    """The gradients of the gates and of the cell before them."""
+    i, f, g, o = gates.chunk(4, dim=-1)
+    spare = tanh_backward(to_h, squashed, grad_input=torch.empty_like(to_h))
+    total = spare * o if to_c is None else torch.addcmul(to_c, spare, o)  # all that reaches the cell
+    # Each gate is overwritten by its own gradient, once nothing else needs it.
+    sigmoid_backward(torch.mul(to_h, squashed, out=spare), o, grad_input=o)
+    to_g = total * i
+    sigmoid_backward(torch.mul(total, g, out=spare), i, grad_input=i)
+    tanh_backward(to_g, g, grad_input=g)
+    to_before = torch.mul(total, f, out=to_g)
+    sigmoid_backward(total.mul_(before), f, grad_input=f)
+    return gates, to_before

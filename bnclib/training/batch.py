@@ -6,12 +6,13 @@ import torch
 from torch import Tensor
 
 from bnclib import models, task
-from bnclib.models.base import Tensors
+from bnclib.models.base import LastLayerModel, Tensors
 from bnclib.models.lookup import Tile
 from bnclib.protocols import Settings
-from bnclib.training.objectives import OBJECTIVES, cross_entropy, gated, low_rank
+from bnclib.training.objectives import OBJECTIVES, closed_form, cross_entropy, gated, low_rank
 
 TILE_PAIRS = 3400  # on a CPU; a GPU takes all pairs at once
+SMALL_TILE_ACTIVATIONS = 120_000  # of the widest layer, where the gradient is in closed form
 MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
@@ -37,11 +38,17 @@ class Batch:
 
         labels = stack([task.labels(each) for each in runs])
 
-        def tiles(pairs: Tensor) -> list[Tile]:
-            count = 1 if on_gpu else math.ceil(pairs.shape[1] / TILE_PAIRS)
+        def tiles(pairs: Tensor, size: int) -> list[Tile]:
+            count = 1 if on_gpu else math.ceil(pairs.shape[1] / size)
             return [Tile(part, labels, run.classes) for part in pairs.tensor_split(count, dim=1)]
 
-        self.train, self.test = (tiles(stack(list(pairs))) for pairs in zip(*map(task.split, runs), strict=True))
+        train, test = (stack(list(pairs)) for pairs in zip(*map(task.split, runs), strict=True))
+        self.train, self.test = tiles(train, TILE_PAIRS), tiles(test, TILE_PAIRS)
+        self.objective = OBJECTIVES.get(run.protocol, cross_entropy)
+        if self.objective is cross_entropy and not on_gpu and isinstance(self.model, LastLayerModel):
+            size = SMALL_TILE_ACTIVATIONS // (self.model.gates * run.hidden_dim)
+            # Each tile adds to a whole table of 2K rows, so it should have more pairs than that.
+            self.objective, self.small = closed_form, tiles(train, max(size, 4 * run.classes))
         self.lambdas = stack([torch.tensor(each.lambda_reg or 0.0) for each in runs])
 
         # The step reads its schedule from the device, so that it never waits for the host and can be captured.
@@ -80,7 +87,7 @@ class Batch:
         tables = self.model.tables(self.weights, self.head)
         # The tiles add their gradients up in these copies; the sums then go back through the tables once.
         leaves = {name: table.detach().requires_grad_(table.requires_grad) for name, table in tables.items()}
-        OBJECTIVES.get(self.run.protocol, cross_entropy)(self, leaves)
+        self.objective(self, leaves)
         used = [name for name, leaf in leaves.items() if leaf.grad is not None]
         torch.autograd.backward([tables[name] for name in used], [leaves[name].grad for name in used])
         torch._foreach_div_([W.grad for W in self.trained.values() if W.grad is not None], self.run.train_size)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from bnclib.models.base import Tensors
+from bnclib.models.base import LastLayerModel, Tensors
 
 if TYPE_CHECKING:
     from bnclib.training.batch import Batch
@@ -36,6 +36,19 @@ def cross_entropy(batch: "Batch", t: Tensors) -> None:
     for tile in batch.train:
         logits, _ = batch.model.read(t, tile)
         logits.backward(tile.error(logits))
+
+
+def closed_form(batch: "Batch", t: Tensors) -> None:
+    """The same gradients as `cross_entropy`, on small tiles and without autograd."""
+    assert isinstance(batch.model, LastLayerModel)
+    tables = {name: table.detach() for name, table in t.items()}
+    tables["head"] = tables["head"].mT.contiguous().mT  # as `through_head` reads it fastest
+    to = {name: torch.zeros_like(table) for name, table in tables.items()}
+    with torch.inference_mode():
+        for tile in batch.small:
+            batch.model.add_gradients(tables, to, tile)
+    for name, table in t.items():
+        table.grad = to[name].contiguous()
 
 
 def rank_homotopy(batch: "Batch", t: Tensors) -> None:
