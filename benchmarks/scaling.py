@@ -29,7 +29,7 @@ def train(run: Settings) -> tuple[float, float]:
     keep_freed_memory()
     with tuned("cpu"):
         batch = Batch([run], [starting_weights(run)])
-        milliseconds = min(timed(batch.step) for _ in range(1 if run.K > 200 else 3))
+        milliseconds = min(timed(batch.step) for _ in range(3))
         Log(run).final(snapshots(batch, last=True)[0])
     return milliseconds, peak_gigabytes()
 

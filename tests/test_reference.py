@@ -39,6 +39,7 @@ def relative_error(ours, theirs):
 def several_tiles(monkeypatch):
     monkeypatch.setattr(batch_module, "TILE_PAIRS", 100)
     monkeypatch.setattr(batch_module, "SMALL_TILE_ACTIVATIONS", 1)
+    monkeypatch.setattr(batch_module, "SMALL_TILE_PAIRS", 70)
 
 
 def assert_agrees_with_textbook(protocol, architecture, device, epoch=150):

@@ -12,7 +12,8 @@ from bnclib.protocols import Settings
 from bnclib.training.objectives import OBJECTIVES, closed_form, cross_entropy, gated, low_rank
 
 TILE_PAIRS = 3400  # on a CPU; a GPU takes all pairs at once
-SMALL_TILE_ACTIVATIONS = 120_000  # of the widest layer, where the gradient is in closed form
+# The closed form's tiles have this many activations in the widest layer, but no fewer pairs than this.
+SMALL_TILE_ACTIVATIONS, SMALL_TILE_PAIRS = 120_000, 400
 MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
@@ -47,8 +48,7 @@ class Batch:
         self.objective = OBJECTIVES.get(run.protocol, cross_entropy)
         if self.objective is cross_entropy and not on_gpu and isinstance(self.model, LastLayerModel):
             size = SMALL_TILE_ACTIVATIONS // (self.model.gates * run.hidden_dim)
-            # Each tile adds to a whole table of 2K rows, so it should have more pairs than that.
-            self.objective, self.small = closed_form, tiles(train, max(size, 4 * run.classes))
+            self.objective, self.small = closed_form, tiles(train, max(size, SMALL_TILE_PAIRS))
         self.lambdas = stack([torch.tensor(each.lambda_reg or 0.0) for each in runs])
 
         # The step reads its schedule from the device, so that it never waits for the host and can be captured.
