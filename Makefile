@@ -11,7 +11,7 @@ test: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/bnc book
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup --nbval-lax --nbval-current-env tests notebooks
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --nbval-lax --nbval-current-env tests notebooks
 
 # The README's copy of Figure 1.
 figure: .venv/installed
@@ -24,6 +24,6 @@ lock:
 
 .venv/installed: requirements.lock pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --requirement requirements.lock
+	$(BIN)/pip install --quiet --requirement requirements.lock
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
 	touch $@

@@ -22,7 +22,6 @@ from bnclib.evidence.verdicts import cells_at
 from bnclib.protocols import FIGURES
 from tests.helpers import ROOT, contents
 
-pytestmark = pytest.mark.xdist_group("installed")
 PIP = ["-m", "pip", "install", "--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--no-compile"]
 
 

@@ -16,7 +16,6 @@ from tests.helpers import ROOT, bnc, needs, train, wait_for
 
 PROGRAMS = ("slurmctld", "slurmd", "sbatch", "munged")
 ABSENT = [name for name in PROGRAMS if not shutil.which(name, path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")]
-pytestmark = pytest.mark.xdist_group("slurm")
 TINY = ["--set", "formal=false", "architectures=mlp", "moduli=11", "embedding_dim=8", "hidden_dim=16"]
 
 
