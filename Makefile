@@ -11,7 +11,8 @@ test: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/bnc book
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --nbval-lax --nbval-current-env tests notebooks
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder \
+		--nbval-lax --nbval-current-env tests notebooks
 
 # The README's copy of Figure 1.
 figure: .venv/installed

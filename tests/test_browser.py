@@ -24,10 +24,8 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 def site(tmp_path_factory):
     """The site that `make test` has just built; or a new one, if that is absent or older than its sources."""
     built = ROOT / "book/_build/html"
-    sources = [
-        path for top in ("bnclib", "notebooks", "parameters", "paper_data") for path in (ROOT / top).rglob("*.*")
-    ]
-    newest = max(path.stat().st_mtime for path in [*sources, *ROOT.glob("book/*.*")] if path.suffix != ".pyc")
+    sources = ("bnclib/**/*.*", "parameters/**/*.*", "paper_data/**/*.*", "notebooks/*.ipynb", "book/*.*")
+    newest = max(path.stat().st_mtime for pattern in sources for path in ROOT.glob(pattern) if path.suffix != ".pyc")
     if not (built / "index.html").exists() or (built / "index.html").stat().st_mtime < newest:
         built = tmp_path_factory.mktemp("site")
         done = bnc("book", "--output", built)
