@@ -127,8 +127,8 @@ def _against_the_study(cells: Cells) -> None:
     losses = direct[1]["train_loss"][b_norm]
     say(
         f"Direct feedback fails (a) in {a.sum()} of {len(a)} seeds without the LayerNorm and {a_norm.sum()} of",
-        f'{len(a_norm)} with it, so "in every architecture" **{always}** here. It fails (b) in {b.sum()} and',
-        f'{b_norm.sum()}, so "only with a final LayerNorm" **{only}**.',
+        f'{len(a_norm)} with it, so "in every architecture" **{always}** here. It fails (b) in {b.sum()} without and',
+        f'{b_norm.sum()} with, so "(b) fails with a final LayerNorm, and only then" **{only}**.',
         len(losses) > 0 and f"Where it fails (b) with the LayerNorm, the training loss is {span(losses, '.2g')}.",
         bool(losses.min() > 0.1) and "So the gradient has vanished with the task unsolved.",
     )
