@@ -9,7 +9,7 @@ from bnclib.evidence.claims import DEFAULTS
 from bnclib.evidence.outcomes import outcomes
 from bnclib.evidence.trials import in_words
 from bnclib.evidence.verdicts import MAIN_K, cells_at, judge
-from bnclib.protocols import ARCHITECTURES, FIGURES, NAMES
+from bnclib.protocols import ARCHITECTURES, FIGURES, NAMES, PROTOCOLS
 from bnclib.runs.columns import CONTROL, FEATURES, MATRICES, TOKENS
 from bnclib.runs.tables import FigureData
 
@@ -25,7 +25,7 @@ def _epoch(value: float) -> str:
 
 
 def _fig1(runs: pd.DataFrame, claims: Claims) -> None:
-    for run in runs[runs["seed"].isin([1, 111]) & runs["sound"]].to_dict("records"):
+    for run in runs[runs["seed"].isin(PROTOCOLS["fig1"].seeds) & runs["sound"]].to_dict("records"):
         scores, shares, ranks, counts, frequencies = (
             [run[f"{matrix}_{name}"] for matrix in ("embedding", "classifier")]
             for name in (

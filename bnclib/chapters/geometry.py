@@ -14,7 +14,7 @@ from bnclib.evidence.outcomes import outcomes
 from bnclib.evidence.verdicts import MAIN_K
 from bnclib.figures import geometry, slider
 from bnclib.figures.style import plural
-from bnclib.protocols import NAMES
+from bnclib.protocols import NAMES, PROTOCOLS
 from bnclib.runs.columns import MATRICES
 from bnclib.runs.store import TRAJECTORY, WEIGHTS, Run
 
@@ -101,7 +101,7 @@ def ranks(chapter: Chapter, found: Groups) -> None:
 def seeds(chapter: Chapter, found: Groups) -> None:
     if (runs := found.get("fig1: MLP")) is None:
         return say(NO_RUNS)
-    for run in runs[runs["seed"].isin([1, 111])].itertuples():
+    for run in runs[runs["seed"].isin(PROTOCOLS["fig1"].seeds)].itertuples():
         leaders = {}
         for matrix in MATRICES:
             power = np.array(getattr(run, f"{matrix}_fourier_power"))
@@ -119,7 +119,7 @@ def seeds(chapter: Chapter, found: Groups) -> None:
             if breaks
             else "No ring falls apart again during training.",
         )
-    late = pd.concat([run.table[2 * run.table["epoch"] > run.settings.epochs] for run in runs["run"]])
+    late = geometry.second_half(runs)
     tied = np.concatenate([late[f"{matrix}_spectral_gap"] < NEAR_TIE for matrix in MATRICES])
     broken = np.concatenate([late[f"{matrix}_best_cyclic_score"] < DEFAULTS.ring_score for matrix in MATRICES])
     say(

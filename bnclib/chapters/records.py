@@ -8,6 +8,7 @@ from bnclib.chapters import show
 from bnclib.chapters.chapter import Chapter
 from bnclib.chapters.show import listed, say
 from bnclib.figures.verdicts import figure_name
+from bnclib.files import write_csv
 from bnclib.protocols import FIGURES
 from bnclib.runs import store
 from bnclib.runs.status import status
@@ -34,14 +35,20 @@ def status_table(root: Path) -> None:
     show.table(rows)
 
 
+def _folder(root: Path, run: Run) -> str:
+    """The run's protocol, or its study."""
+    parts = run.folder.relative_to(root).parts
+    return "/".join(parts[: 2 if parts[0] == "variations" else 1])
+
+
 def _frame(root: Path, runs: list[Run]) -> pd.DataFrame:
     rows = []
     for run in runs:
-        parts, record = run.folder.relative_to(root).parts, run.record
+        record = run.record
         rows.append(
             {
-                "folder": "/".join(parts[: 2 if parts[0] == "variations" else 1]),
-                "run": "/".join(parts),
+                "folder": _folder(root, run),
+                "run": run.folder.relative_to(root).as_posix(),
                 "state": run.state,
                 "formal": run.settings.formal,
                 "rows": len(run.table),
@@ -76,7 +83,7 @@ def manifest(chapter: Chapter, report: Report) -> None:
             for folder, part in runs.groupby("folder", sort=False)
         ]
     )
-    show.write_csv(chapter.output / "manifest.csv", runs)
+    write_csv(chapter.output / "manifest.csv", runs)
     show.downloads([chapter.output / "manifest.csv"])
 
 
@@ -104,8 +111,8 @@ def origins(root: Path, runs: list[Run]) -> None:
 
 def settings(root: Path, runs: list[Run]) -> None:
     groups: dict[str, list[dict]] = {}
-    for folder, run in zip(_frame(root, runs)["folder"] if runs else [], runs, strict=True):
-        groups.setdefault(folder, []).append(run.settings.to_json())
+    for run in runs:
+        groups.setdefault(_folder(root, run), []).append(run.settings.to_json())
     for folder, records in groups.items():
         keys = dict.fromkeys(key for record in records for key in record if key != "task_table")
         values = {key: sorted({record[key] for record in records if key in record}) for key in keys}

@@ -6,7 +6,7 @@ from bnclib import parameters
 from bnclib.chapters import show
 from bnclib.chapters.chapter import Chapter
 from bnclib.chapters.show import spread
-from bnclib.evidence.claims import DEFAULTS, GENERALISED
+from bnclib.evidence.claims import DEFAULTS, GENERALISED, earlier, onsets
 from bnclib.evidence.outcomes import outcomes
 from bnclib.evidence.trials import FEWEST_RUNS, in_words, tally
 from bnclib.figures.variations import Groups
@@ -66,8 +66,8 @@ def generalises(runs: pd.DataFrame) -> pd.Series:
 
 
 def arrives_first(runs: pd.DataFrame, matrix: str, or_alone: bool) -> pd.Series:
-    ours, other = (runs[f"{name}_onset"] for name in sorted(MATRICES, key=lambda name: name != matrix))
-    return (ours < other) | (or_alone & ours.notna() & other.isna())
+    (other,) = set(MATRICES) - {matrix}
+    return runs["run"].map(onsets).map(lambda at: earlier(at[matrix], at[other], or_alone))
 
 
 def order_table(groups: Groups) -> None:

@@ -6,6 +6,7 @@ from argparse import Namespace
 from bnclib.errors import InputError
 from bnclib.files import which_runs
 from bnclib.protocols import FIGURES, paper_grid
+from bnclib.runs.store import RECORD
 from bnclib.runs.validate import validate
 
 
@@ -14,7 +15,7 @@ def run(args: Namespace) -> int:
     if args.figure != "all":
         protocols = [FIGURES[args.figure]] + ["dense"] * (args.figure in ("fig_s1", "fig_s2"))
     report = validate(args.data, None if args.figure == "all" else protocols)
-    if not report.runs and not report.faults and (args.data / "run.json").exists():
+    if not report.runs and not report.faults and (args.data / RECORD).exists():
         raise InputError(f"{args.data}: is one run. Name the runs folder that holds it.")
     finished = {run.settings for run in report.runs if run.finished}
     counts = {

@@ -12,7 +12,6 @@ from bnclib.protocols import FIGURES, PROTOCOLS
 from bnclib.runs.columns import MATRICES
 from bnclib.runs.store import Run
 
-SOURCE = "Tan, Gai and Zhang, from github.com/zhanglabtools/BNC at revision 426f9c3b"
 CLOSE, FAR = 2, 4  # standard errors
 
 

@@ -1,7 +1,7 @@
 """One of the paper's figures, from a runs folder or plain tables to its files and its entry in plot_status.json."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +17,23 @@ from bnclib.runs.tables import PANEL, FigureData
 
 STATUS = "plot_status.json"
 MOST_PANELS = 150
-FOOTNOTES: dict[str, Callable[[FigureData], int]] = {
-    "missing": lambda data: len(data.missing),
-    "failed": lambda data: sum(run.state == "failed" for run in data.runs),
-    "degenerate": lambda data: sum(run.state == "degenerate" for run in data.runs),
-}
+
+
+def _gaps(data: FigureData) -> dict[str, int]:
+    states = [run.state for run in data.runs]
+    return {"missing": len(data.missing), "failed": states.count("failed"), "degenerate": states.count("degenerate")}
+
+
+def _footnotes(data: FigureData) -> Iterator[str]:
+    if data.table.filter(like="_std").notna().any(axis=None):
+        yield "Lines are means over seeds, and bands one sample deviation."
+    if data.figure in ("fig_s1", "fig_s2"):
+        yield "The dotted line is at 2."
+    counts = _gaps(data)
+    if data.is_a_study:
+        del counts["missing"]
+    if gaps := [f"{n} {word}" for word, n in counts.items() if n]:
+        yield f"Runs: {', '.join(gaps)}."
 
 
 @style.styled
@@ -30,19 +42,12 @@ def draw(data: FigureData) -> Figure:
         raise InputError(f"{data.figure} would have {count} panels, and the limit is {MOST_PANELS}. Plot fewer runs.")
     if data.figure == "fig1":
         figure = rings.rings(data.table)
+    elif data.figure == "fig_s1":
+        figure = curves.by_strength(data.table)
     else:
-        figure = (
-            curves.by_strength(data.table) if data.figure == "fig_s1" else curves.by_modulus(data.figure, data.table)
-        )
-    counts = {word: count_in(data) for word, count_in in FOOTNOTES.items()} | (
-        {"missing": 0} if data.is_a_study else {}
-    )
-    gaps = ", ".join(f"{n} {word}" for word, n in counts.items() if n)
-    banded = bool(data.table.filter(like="_std").notna().any(axis=None))
-    footnotes = ["Lines are means over seeds, and bands one sample deviation."] * banded
-    footnotes += ["The dotted line is at 2."] * (data.figure in ("fig_s1", "fig_s2")) + [f"Runs: {gaps}."] * bool(gaps)
-    if footnotes:
-        figure.supxlabel(" ".join(footnotes), fontsize=9)
+        figure = curves.by_modulus(data.figure, data.table)
+    if footnote := " ".join(_footnotes(data)):
+        figure.supxlabel(footnote, fontsize=9)
     return figure
 
 
@@ -67,7 +72,7 @@ def export(data: FigureData, stem: Path, command: str) -> dict[str, Any]:
         "status": data.state,
         "kinds": sorted(set(data.table.get("kind", []))),
         "runs": len(data.runs),
-        **{word: count_in(data) for word, count_in in FOOTNOTES.items()},
+        **_gaps(data),
         "missing_runs": [path_of(run) for run in data.missing],
         "notes": data.notes,
         "files": [path.name for path in files],

@@ -10,6 +10,7 @@ from bnclib.figures.rings import scatter, spectrum
 from bnclib.figures.slider import title
 from bnclib.figures.style import GREY, MATRIX_COLOURS, legend_above, log_axis, name, panels, plural, styled
 from bnclib.metrics.rows import Rows
+from bnclib.protocols import PROTOCOLS
 from bnclib.runs.store import Run
 
 
@@ -18,6 +19,11 @@ def over_seeds(runs: list[Run], columns: list[str]) -> pd.DataFrame:
     rows = pd.concat([run.table.reindex(columns=["epoch", *columns]) for run in runs]).astype(float)
     table = rows.groupby("epoch").agg(["mean", "std"])
     return table.set_axis([f"{column}_{statistic}" for column, statistic in table.columns], axis=1).reset_index()
+
+
+def second_half(runs: pd.DataFrame) -> pd.DataFrame:
+    """Every run's records from the second half of its training."""
+    return pd.concat([run.table[2 * run.table["epoch"] > run.settings.epochs] for run in runs["run"]])
 
 
 def own_plane(rows: np.ndarray, frequency: int) -> np.ndarray:
@@ -98,7 +104,7 @@ def gallery(runs: pd.DataFrame) -> Figure:
 @styled
 def ties(runs: pd.DataFrame) -> Figure:
     """BCS against σ₂/σ₃ at each record of the second half of training, for two runs and then for all."""
-    chosen = runs[runs["seed"].isin([1, 111])]
+    chosen = runs[runs["seed"].isin(PROTOCOLS["fig1"].seeds)]
     figure, (axes,) = panels(1, len(chosen) + 1, 3.0, sharey=True)
     for ax, run in zip(axes, chosen["run"], strict=False):
         for matrix, colour in MATRIX_COLOURS.items():
@@ -106,7 +112,7 @@ def ties(runs: pd.DataFrame) -> Figure:
                 run.table["epoch"], run.table[f"{matrix}_best_cyclic_score"], color=colour, linewidth=1, label=matrix
             )
         ax.set(title=title(run), xlabel="epoch")
-    late = pd.concat([run.table[2 * run.table["epoch"] > run.settings.epochs] for run in runs["run"]])
+    late = second_half(runs)
     for matrix, colour in MATRIX_COLOURS.items():
         lead = 100 * (late[f"{matrix}_spectral_gap"] - 1)
         axes[-1].scatter(lead, late[f"{matrix}_best_cyclic_score"], s=3, color=colour, alpha=0.4, rasterized=True)

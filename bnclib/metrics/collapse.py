@@ -57,8 +57,12 @@ def neural_collapse(features: Matrix, labels: Matrix, classifier: Matrix) -> dic
     Memory does not grow with the number of examples: `features` can be a memory map.
     """
     W = Rows.of(classifier)
+    return collapse_onto(Rows(class_means(features, labels, len(W))), features, labels, W)
+
+
+def collapse_onto(M: Rows, features: Matrix, labels: Matrix, W: Rows) -> dict[str, float]:
+    """`neural_collapse` for a caller that has the class means M already, since they take a pass over the examples."""
     K = len(W)
-    M = Rows(class_means(features, labels, K))
     if M.values.shape != W.values.shape:
         raise InputError(f"the features are {M.values.shape[1]} wide and the classifier {W.values.shape[1]}.")
     U, sigma = M.svd

@@ -43,7 +43,7 @@ class Lookup:
         return _Product.apply(values, None, self, True).view(len(values), self.table_rows, -1)
 
     def sums(self, table: Tensor) -> Tensor:
-        """`gather` without autograd."""
+        """`gather` without autograd. This and `add_to` skip `multiply`, whose preparations add up over small tiles."""
         return embedding_bag(self.rows, table.flatten(0, 1), self.starts, mode="sum").view(len(table), self.n, -1)
 
     def add_to(self, table: Tensor, values: Tensor) -> None:

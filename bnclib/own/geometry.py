@@ -8,7 +8,7 @@ import numpy as np
 
 from bnclib import metrics
 from bnclib.errors import InputError, UndefinedMetric
-from bnclib.metrics.collapse import class_means
+from bnclib.metrics.collapse import class_means, collapse_onto
 from bnclib.metrics.cyclic import cyclic_scores
 from bnclib.metrics.rows import Matrix, Rows
 from bnclib.own.measurement import Measurement
@@ -177,8 +177,8 @@ def measure(
         notes.append("With so few classes even a random matrix scores as a ring, so BCS proves nothing.")
     if features is not None:
         _refuse_row_names(features, "feature table")
-        found |= metrics.neural_collapse(features, labels, matrix)
         means = Rows(class_means(features, labels, K))
+        found |= collapse_onto(means, features, labels, matrix)
         names = ["feature_alignment", "shuffled_feature_alignment"]
         _attempt(found, notes, names, lambda: alignment(metrics.feature_alignment, means, matrix))
     if embedding is not None:

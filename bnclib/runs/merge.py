@@ -10,7 +10,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from bnclib.errors import BncError, InputError
-from bnclib.protocols import Settings
+from bnclib.protocols import PROTOCOLS, Settings
 from bnclib.runs import store
 from bnclib.runs.store import Run
 from bnclib.runs.validate import validate
@@ -18,7 +18,9 @@ from bnclib.runs.validate import validate
 
 def _bundled(run: Settings) -> list[str]:
     """The files that the book bundles. Of the weights, only Figure 1's two networks and the dense starts at K = 97."""
-    weights = run.K == 97 and (run.protocol == "dense" or (run.protocol == "fig1" and run.seed in (1, 111)))
+    weights = run.K == 97 and (
+        run.protocol == "dense" or (run.protocol == "fig1" and run.seed in PROTOCOLS["fig1"].seeds)
+    )
     return [store.TABLE, store.FINAL] + [store.TRAJECTORY, *[store.WEIGHTS] * weights] * run.formal
 
 
