@@ -335,8 +335,8 @@ def test_the_ablations_downloads_hold_the_independent_check_values(site):
     for runs, values in expected.items():
         cut = planes.query("leading").loc[runs].sort_values(["matrix", "action"])
         assert [*cut["accuracy"], *kept.loc[runs, "accuracy"]] == pytest.approx(values, abs=0.003)
-    found = locks.loc["fig1 MLP", ["class locking", "class locking, by chance", "phase agreement"]]
-    assert list(found) == pytest.approx([0.912, 23 / 96, 0.998], abs=0.001)
+    found = locks.loc["fig1 MLP", ["class locking", "class locking, by chance", "literal locking", "phase agreement"]]
+    assert list(found) == pytest.approx([0.912, 23 / 96, 0.019, 0.998], abs=0.001)
 
 
 def test_no_descent_beats_the_polygon_and_most_find_it(site):

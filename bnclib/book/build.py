@@ -9,13 +9,13 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
-from bnclib.book import cache, exits, pages, site
+from bnclib.book import cache, exits, pages, site, warm
 from bnclib.book.cells import code_cells
 from bnclib.book.inputs import parameters_of
 from bnclib.book.kernel import READS
@@ -42,13 +42,16 @@ class _Step:
 
 
 def _environment(scratch: Path) -> dict[str, str]:
+    environment = {name: value for name, value in child_environment().items() if name != "JPY_SESSION_NAME"}
+    return environment | {"JUPYTER_PATH": str(scratch / "jupyter"), "PYTHONUTF8": "1", "NO_COLOR": "1"}
+
+
+def _add_kernel(scratch: Path, python: list[str]) -> None:
     """Notebooks run in this interpreter, whatever other kernels are installed and whether or not it is activated."""
     kernel = scratch / "jupyter/kernels/python3/kernel.json"
     kernel.parent.mkdir(parents=True)
-    argv = [sys.executable, "-m", "bnclib.book.kernel", "-f", "{connection_file}"]
+    argv = [*python, "-m", "bnclib.book.kernel", "-f", "{connection_file}"]
     kernel.write_text(json.dumps({"argv": argv, "display_name": "Python 3", "language": "python"}))
-    environment = {name: value for name, value in child_environment().items() if name != "JPY_SESSION_NAME"}
-    return environment | {"JUPYTER_PATH": str(scratch / "jupyter"), "PYTHONUTF8": "1", "NO_COLOR": "1"}
 
 
 def _failure(step: _Step, log: Path) -> BncError:
@@ -93,16 +96,12 @@ def _run(steps: list[_Step], scratch: Path, environment: dict[str, str], signals
         raise SystemExit(128 + signals[0])
 
 
-def _executions(entries: dict[str, cache.Entry], scratch: Path, fresh: bool) -> Iterator[_Step]:
-    for name, entry in entries.items():
-        if fresh or not entry.is_fresh():
-            work = scratch / f"{name}.work"
-            files = [str(scratch / f"{name}.ipynb"), str(work / entry.notebook.name), json.dumps(entry.parameters)]
-            command = [sys.executable, "-P", "-m", "bnclib.book.execute", *files]
-            variables = {READS: str(work / "reads"), BUILD_FIGURES: str(work / "figures"), BUILD_NOTEBOOK: files[0]}
-            yield _Step(
-                f"{name}.ipynb", command, entry.home, variables, partial(entry.begin, work), partial(entry.keep, work)
-            )
+def _execution(name: str, entry: cache.Entry, scratch: Path, python: list[str]) -> _Step:
+    work = scratch / f"{name}.work"
+    files = [str(scratch / f"{name}.ipynb"), str(work / entry.notebook.name), json.dumps(entry.parameters)]
+    command = [*python, "-P", "-m", "bnclib.book.execute", *files]
+    variables = {READS: str(work / "reads"), BUILD_FIGURES: str(work / "figures"), BUILD_NOTEBOOK: files[0]}
+    return _Step(f"{name}.ipynb", command, entry.home, variables, partial(entry.begin, work), partial(entry.keep, work))
 
 
 def _download_folders(entries: dict[str, cache.Entry]) -> dict[str, str]:
@@ -144,14 +143,26 @@ def _share_pictures(built: Path) -> None:
         path.unlink()
 
 
-def _render(scratch: Path, environment: dict[str, str], signals: list[int], cells: dict[str, list[int]]) -> None:
+def _write_page(
+    name: str, entry: cache.Entry, scratch: Path, source: Path, repository: str | None, number: int | None, folder: str
+) -> list[int]:
+    media = Media(scratch / "book", name, [entry.folder, entry.home])
+    files = scratch / f"{name}.ipynb", entry.notebook, scratch / f"book/{name}.ipynb"
+    is_bundled = (PROJECT / f"notebooks/{name}.ipynb").exists()
+    footer = exits.footer(name, repository, is_bundled, is_bundled or (source / f"parameters/{name}.yaml").exists())
+    return pages.write_page(*files, number, media, folder, footer)
+
+
+def _render(
+    scratch: Path, python: list[str], environment: dict[str, str], signals: list[int], cells: dict[str, list[int]]
+) -> None:
     """Sphinx names line 4 of a page's first cell as its line 10004. A fault is told by the notebook's own cell."""
 
     def place(found: re.Match[str]) -> str:
         numbers = cells.get(found[1], [])[int(found[2] or 0) // 10_000 - 1 :][:1] if found[2] else []
         return f"notebooks/{found[1]}.ipynb" + "".join(f", cell {number}" for number in numbers)
 
-    step = _Step("Rendering", [sys.executable, "-P", "-m", "bnclib.book.render"], scratch / "book")
+    step = _Step("Rendering", [*python, "-P", "-m", "bnclib.book.render"], scratch / "book")
     try:
         _run([step], scratch, environment, signals)
     except BncError as error:
@@ -183,19 +194,17 @@ def build(data: Path, output: Path, source: Path = PROJECT, fresh: bool = False,
             cells = code_cells(Path(shutil.copyfile(path, scratch / path.name)))
             entries[name] = cache.Entry(kept / name, cells, values[name], source / "notebooks")
         numbers, environment = pages.stage(scratch / "book", source, notebooks, repository), _environment(scratch)
-        steps = list(_executions(entries, scratch, fresh))
-        print(f"Executing {len(steps)} of {len(entries)} notebooks.", file=sys.stderr)
-        _run(steps, scratch, environment, signals)
-        folders, places = _download_folders(entries), {}
-        for name, entry in entries.items():
-            media = Media(scratch / "book", name, [entry.folder, entry.home])
-            files = scratch / f"{name}.ipynb", entry.notebook, scratch / f"book/{name}.ipynb"
-            is_bundled = (PROJECT / f"notebooks/{name}.ipynb").exists()
-            footer = exits.footer(
-                name, repository, is_bundled, is_bundled or (source / f"parameters/{name}.yaml").exists()
-            )
-            places[name] = pages.write_page(*files, numbers.get(name), media, folders[name], footer)
-        _render(scratch, environment, signals, places)
+        stale = [name for name, entry in entries.items() if fresh or not entry.is_fresh()]
+        print(f"Executing {len(stale)} of {len(entries)} notebooks.", file=sys.stderr)
+        with warm.python(scratch, source / "notebooks", environment, len(stale)) as python:
+            _add_kernel(scratch, python)
+            _run([_execution(name, entries[name], scratch, python) for name in stale], scratch, environment, signals)
+            folders = _download_folders(entries)
+            places = {
+                name: _write_page(name, entry, scratch, source, repository, numbers.get(name), folders[name])
+                for name, entry in entries.items()
+            }
+            _render(scratch, python, environment, signals, places)
         _add_downloads(scratch / "book/_build/html", entries, folders, scratch)
         _share_pictures(scratch / "book/_build/html")
         site.publish(scratch / "book/_build/html", output)

@@ -106,7 +106,8 @@ class Entry:
             part for path in own for part in (path.stem, path.parent.name)
         }:
             return None
-        return {str(self.home / f"{name}.py"): False for name in imported} | inputs  # such a file would come first
+        first = ["matplotlibrc", *(f"{name}.py" for name in imported)]  # such a file would come before the packages'
+        return {str(self.home / name): False for name in first} | inputs
 
     def keep(self, work: Path) -> None:
         """Take the results in, with the state of the inputs. If any changed meanwhile, the next build runs it again."""

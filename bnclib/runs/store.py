@@ -129,9 +129,12 @@ class Run:
 
     def verified(self, name: str) -> bytes:
         content = self.read(name)
-        if digest(name, content) != self.record["files"].get(name):
-            raise DamagedRun(f"{self.file(name)}: its SHA-256 hash is not the one in {RECORD}; it has been changed.")
+        self._require_hash(name, digest(name, content))
         return content
+
+    def _require_hash(self, name: str, found: str) -> None:
+        if found != self.record["files"].get(name):
+            raise DamagedRun(f"{self.file(name)}: its SHA-256 hash is not the one in {RECORD}; it has been changed.")
 
     @cached_property
     def table(self) -> "pd.DataFrame":
@@ -143,9 +146,11 @@ class Run:
             raise DamagedRun(f"{self.file(TABLE)}: is empty or is not a table.") from None
 
     @cached_property
-    def _parsed(self) -> tuple[dict[str, np.ndarray], set[str]]:
+    def _parsed(self) -> tuple[dict[str, np.ndarray], set[str], str]:
+        """The table's columns, its architectures and its hash, from one reading."""
+        content = self.read(TABLE)
         try:
-            return parsed(self.read(TABLE))
+            return *parsed(content), digest(TABLE, content)
         except (ValueError, csv.Error):
             raise DamagedRun(f"{self.file(TABLE)}: is empty or is not a table.") from None
 

@@ -1,5 +1,6 @@
 """Whether stored runs are what their records say. Every figure and verdict reads its runs through `validate`."""
 
+import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -59,7 +60,7 @@ def _epoch_fault(epochs: list[float], planned: list[int]) -> str | None:
 
 
 def _table_faults(run: Run) -> Iterator[str]:
-    settings, (curves, architectures) = run.settings, run._parsed
+    settings, (curves, architectures, _) = run.settings, run._parsed
     present = [*curves, "architecture"] if architectures or not any(map(len, curves.values())) else curves
     if missing := [column for column in columns.required(settings) if column not in present]:
         yield f'has no column "{missing[0]}"'
@@ -107,12 +108,16 @@ def faults(run: Run, root: Path, kept: bool = True) -> list[str]:
         settings = run.settings
         if settings.frames and settings.formal and settings.seed in PROTOCOLS[settings.protocol].seeds:
             names.append(store.TRAJECTORY)
-    for name in dict.fromkeys([*names, *filter(run.file, [*store.FILES, *(run.kept.values() if kept else ())])]):
+    present = {name.removesuffix(".gz") for name in os.listdir(run.folder / run._inside)}  # noqa: PTH208
+    names += [name for name in (*store.FILES, *(run.kept.values() if kept else ())) if name in present]
+    for name in dict.fromkeys(names):
         try:
             if name == store.TABLE:
                 found += [f"{run.file(name)}: {fault}." for fault in _table_faults(run)][:3]
-            run.verified(name)
-            if name == store.FINAL and run.state == "complete" and None in run.final.values():
+                run._require_hash(name, run._parsed[2])
+            elif name != store.FINAL or run.state != "complete":
+                run.verified(name)
+            elif None in run.final.values():
                 found.append(f"{run.file(name)}: a value is missing, though the run is complete.")
         except DamagedRun as error:
             found.append(str(error))
