@@ -240,7 +240,10 @@ SECOND_FLIPS = {
         "test_accuracy",
         EPOCHS >= 3,
         EPOCHS >= 2,
-        {"classifier_frequency_count": falling(1), "embedding_frequency_count": falling(3)},
+        {
+            "classifier_own_plane_score": [0.5] + [0.75] * 5,
+            "embedding_own_plane_score": [0.75] + [0.87] * 2 + [0.875] * 3,
+        },
     ),
     "tokens_align": ("embedding_fourier_power", power(0.3, 0.3, 0.4), power(0.4, 0.4, 0.2), {}),
     "features_align": ("nc3", 0.99, 1.0, {}),
@@ -256,6 +259,15 @@ def test_a_second_measure_flips(key):
         for value in values
     ]
     assert found == [1, 0]
+
+
+def test_a_run_that_did_not_record_a_second_measure_is_no_trial_of_it():
+    scores = {f"{matrix}_own_plane_score": [0.5] * 6 for matrix in ("classifier", "embedding")}
+    recorded, bare = [made("fig2", seed, **scores) for seed in range(1, 6)], made("fig2", 6)
+    for matrix in ("classifier", "embedding"):
+        bare.curves.pop(f"{matrix}_own_plane_score", None)
+    assert cell([*recorded, bare], "fig2_order")["second"]["n"] == 5
+    assert "second" not in cell([recorded[0], bare], "fig2_order")
 
 
 def test_a_sentence_stands_only_if_both_measures_settle_it():

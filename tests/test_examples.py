@@ -34,7 +34,7 @@ def test_the_readmes_findings_are_the_audits():
     assert len(rows) >= 4
     for text, protocol, shown in rows:
         for words, cell in zip(shown.split(" | "), cells_at(claims[text, protocol]).values(), strict=True):
-            second = f" ‡ {cell['second']['k']}" if cell["second"]["verdict"] != cell["verdict"] else ""
+            second = " ‡ {k}/{n}".format(**cell["second"]) if cell["second"]["verdict"] != cell["verdict"] else ""
             assert words == f"{standing(cell)}, {cell['k']}/{cell['n']}{second}"
 
 

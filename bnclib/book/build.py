@@ -196,7 +196,8 @@ def build(data: Path, output: Path, source: Path = PROJECT, fresh: bool = False,
         numbers, environment = pages.stage(scratch / "book", source, notebooks, repository), _environment(scratch)
         stale = [name for name, entry in entries.items() if fresh or not entry.is_fresh()]
         print(f"Executing {len(stale)} of {len(entries)} notebooks.", file=sys.stderr)
-        with warm.python(scratch, source / "notebooks", environment, len(stale)) as python:
+        code = ["\n".join(entries[name].code) for name in stale]
+        with warm.python(scratch, source / "notebooks", environment, code) as python:
             _add_kernel(scratch, python)
             _run([_execution(name, entries[name], scratch, python) for name in stale], scratch, environment, signals)
             folders = _download_folders(entries)

@@ -60,7 +60,7 @@ def main() -> None:
     atexit.register(gc.freeze)
     from ipykernel.kernelapp import launch_new_instance
 
-    launch_new_instance()
+    launch_new_instance(parent_handle=int(os.getenv("JPY_PARENT_PID") or 0))  # in a fork, its default is out of date
 
 
 if __name__ == "__main__":

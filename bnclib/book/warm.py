@@ -9,6 +9,7 @@ import gc
 import importlib
 import json
 import os
+import re
 import runpy
 import select
 import signal
@@ -24,21 +25,30 @@ IMPORTS += ["matplotlib.pyplot", "matplotlib.backends.backend_pdf", "matplotlib.
 IMPORTS += ["fontTools.subset", "bnclib.evidence", "bnclib.notebook"]
 AS_A_KERNEL = {"MPLBACKEND": "module://matplotlib_inline.backend_inline", "PYDEVD_DISABLE_FILE_VALIDATION": "1"}
 SOCKET = "warm"
+FEWEST = 3  # notebooks, for the imports to be worth it
+
+
+def _forks_are_alike(home: Path, notebooks: list[str]) -> bool:
+    """Only Linux forks safely after those imports, and nothing of the user's may have had a say in them."""
+    names = {"matplotlibrc", "numpy", *(name.partition(".")[0] for name in IMPORTS)}
+    code = "".join([*notebooks, *(path.read_text("utf-8", "replace") for path in home.glob("*.py") if path.is_file())])
+    has_files = names & {path.stem for path in home.iterdir()} or os.environ.keys() & {"MATPLOTLIBRC", "MPLCONFIGDIR"}
+    return sys.platform == "linux" and not has_files and not re.search(r"\b(environ|putenv|load_dotenv)\b|%env", code)
 
 
 @contextlib.contextmanager
-def python(scratch: Path, home: Path, environment: dict[str, str], notebooks: int) -> Iterator[list[str]]:
-    """A command that takes `[-P] -m MODULE ARGUMENTS` as Python does, for so many notebooks that run in `home`."""
-    # Only Linux forks safely after those imports, and a file of one of these names would have changed them.
-    early = {"matplotlibrc", "numpy", *(name.partition(".")[0] for name in IMPORTS)}
-    if sys.platform != "linux" or notebooks < 3 or early & {path.stem for path in home.iterdir()}:
+def python(scratch: Path, home: Path, environment: dict[str, str], notebooks: list[str]) -> Iterator[list[str]]:
+    """A command that takes `[-P] -m MODULE ARGUMENTS` as Python does, for notebooks of this code that run in `home`."""
+    if len(notebooks) < FEWEST or not _forks_are_alike(home, notebooks):
         yield [sys.executable]
         return
-    with socket.socket(socket.AF_UNIX) as listener, contextlib.chdir(scratch):  # a socket's path must be short
-        listener.bind(SOCKET)
+    with socket.socket(socket.AF_UNIX) as listener:
+        with contextlib.chdir(scratch):  # a socket's path must be short
+            listener.bind(SOCKET)
         listener.listen()
         server = subprocess.Popen(
-            [sys.executable, "-m", "bnclib.book.warm", str(listener.fileno())],
+            [sys.executable, "-P", "-m", "bnclib.book.warm", str(listener.fileno())],
+            cwd=home,
             env=AS_A_KERNEL | environment,
             stdin=subprocess.PIPE,
             pass_fds=[listener.fileno()],
@@ -97,11 +107,13 @@ def _become(request: dict[str, Any], files: list[int]) -> None:
         os.close(file)
     os.chdir(request["folder"])
     os.environ.clear()
-    os.environ.update(request["environment"])
+    os.environ.update(request["environment"], JPY_PARENT_PID=str(os.getppid()))  # a kernel ends with its parent
     words = request["words"]
-    sys.path[:1] = [] if words[0] == "-P" else [request["folder"]]
+    sys.path[:0] = [] if words[0] == "-P" else [request["folder"]]
     sys.argv = words[words.index("-m") + 1 :]
     importlib.import_module("numpy.random").seed()  # or every fork would draw the same numbers
+    sys.modules["torch"].default_generator.seed()
+    sys.modules["pandas"].set_option("display.max_columns", 20)  # its default in a kernel, and not in a terminal
     runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
 
 

@@ -1,7 +1,6 @@
 """The columns of a metrics table, and the range of each."""
 
 import math
-from functools import lru_cache
 from collections.abc import Callable
 from functools import cache, partial
 
@@ -56,7 +55,6 @@ def required(run: Settings) -> list[str]:
 
 
 @cache
-@lru_cache(maxsize=4096)
 def bounds(column: str, K: int) -> tuple[float, float]:
     """The lowest and highest value that a column can hold, by the ending of its name."""
     ranges = {

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bnclib import theory
+from bnclib import metrics, theory
 from bnclib.core.columns import MATRICES
 from bnclib.evidence.claims import DEFAULTS, GENERALISED, earlier, onsets
 from bnclib.evidence.trials import tally
@@ -40,9 +40,17 @@ def _falls_first(run: Run, or_alone: bool = False) -> bool:
     return earlier(_fall(run, "classifier"), _fall(run, "embedding"), or_alone)
 
 
-def _in_order(run: Run) -> bool:
-    generalised = reaches(run, "test_accuracy")
-    return _falls_first(run) and generalised is not None and not earlier(generalised, _fall(run, "embedding"))
+def _own_ring(run: Run, matrix: str) -> int | None:
+    """When a matrix's own-plane score is half way from its start to 1."""
+    score = np.nan_to_num(run.curves[f"{matrix}_own_plane_score"])
+    return metrics.onset(run.curves["epoch"], score, (1 + score[0]) / 2, DEFAULTS.consecutive)
+
+
+def _in_order(run: Run) -> bool | None:
+    if any(f"{matrix}_own_plane_score" not in run.curves for matrix in MATRICES):
+        return None
+    classifier, embedding, generalised = *(_own_ring(run, m) for m in MATRICES), reaches(run, "test_accuracy")
+    return earlier(classifier, embedding, False) and generalised is not None and not earlier(generalised, embedding)
 
 
 def _spectra_agree(run: Run) -> bool:
@@ -92,6 +100,7 @@ _ONSET = "an onset is a fall of the frequency count by a quarter"
 _SPECTRA = (f"the two matrices' spectra correlate by {DEFAULTS.alignment} or more", _spectra_agree)
 _WAIT = (f"the delay is measured at {GENERALISED:.0%} accuracy", _short_wait)
 # By a pattern of keys: the measure in words, and as a function of the runs that the claim's own rule takes.
+# It gives None for runs that did not record what it needs, and those are no trial.
 SECOND: dict[str, tuple[str, Callable[..., Any]]] = {
     **_of_a_matrix("classifier"),
     **_of_a_matrix("embedding"),
@@ -103,7 +112,7 @@ SECOND: dict[str, tuple[str, Callable[..., Any]]] = {
     ),
     "*_classifier_first": (_ONSET, _falls_first),
     "*_first_or_alone": (_ONSET, partial(_falls_first, or_alone=True)),
-    "fig?_order": (_ONSET, _in_order),
+    "fig?_order": ("an onset is the own-plane score half way from its start to 1, where that was recorded", _in_order),
     "fig?_locking": _SPECTRA,
     "tokens_align": _SPECTRA,
     "features_align": ("NC3 is under 1, a cosine of one half", lambda run: run.final["nc3"] < 1),
@@ -160,4 +169,6 @@ def second_tally(key: str, trials: Mapping[int, Sequence[Run]], sound: slice = s
     """What a cell says of it. A seed meets it only if those of its runs are `sound`."""
     if not (found := _second(key)):
         return {}
-    return {"second": tally(all(map(is_sound, runs[sound])) and found[1](*runs) for runs in trials.values())}
+    outcomes = [all(map(is_sound, runs[sound])) and found[1](*runs) for runs in trials.values()]
+    known = [outcome for outcome in outcomes if outcome is not None]
+    return {"second": tally(known)} if len(known) >= min(len(outcomes), DEFAULTS.fewest_seeds) else {}

@@ -190,11 +190,14 @@ def render(figure: Figure, kind: str = "png") -> bytes:
         "pdf": {"Creator": SIGNATURE, "CreationDate": None},
         "svg": {"Creator": SIGNATURE, "Date": None},
     }
+    if figure.axes and (engine := figure.get_layout_engine()):
+        engine.execute(figure)
+    figure.set_layout_engine("none")  # laid out once, for all formats
+    placeholder = figure.get_layout_engine()
     with matplotlib.rc_context({"figure.constrained_layout.use": False, "figure.autolayout": False}):
-        if engine := figure.get_layout_engine():  # once for all formats: with any engine, savefig draws twice
-            engine.execute(figure)
-            figure.set_layout_engine(None)
+        figure.set_layout_engine(None)  # with any engine, even that one, savefig draws twice
         figure.savefig(content, format=kind, dpi=150, metadata=marks.get(kind))
+        figure.set_layout_engine(placeholder)
     if kind == "svg":  # a hundredth of a point is enough for a curve, and saves a third of the file
         return re.sub(rb"(?m)^(L -?\d+\.\d\d)\d*( -?\d+\.\d\d)\d*", rb"\1\2", content.getvalue())
     return content.getvalue()
