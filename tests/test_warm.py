@@ -28,7 +28,7 @@ def forked(tmp_path_factory):
     home = tmp_path_factory.mktemp("notebooks")
     (home / "beside.py").write_text("VALUE = 7")
     (home / "waits.py").write_text("import os, time\nprint(os.getpid(), flush=True)\ntime.sleep(600)")
-    with warm.python(home, home, build._environment(home), [""] * warm.FEWEST) as python:
+    with warm.python(home, home, build._environment(home), [""]) as python:
         assert python != [sys.executable]
         yield python, home
 
@@ -70,5 +70,5 @@ def test_nothing_forks_where_a_user_has_a_say_in_the_imports(what, tmp_path, mon
         monkeypatch.setenv(what, "mine")
     elif "=" not in what:
         (tmp_path / what).touch()
-    with warm.python(tmp_path, tmp_path, dict(os.environ), [what] * warm.FEWEST) as python:
+    with warm.python(tmp_path, tmp_path, dict(os.environ), [what]) as python:
         assert python == [sys.executable]

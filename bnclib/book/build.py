@@ -198,8 +198,9 @@ def build(data: Path, output: Path, source: Path = PROJECT, fresh: bool = False,
         print(f"Executing {len(stale)} of {len(entries)} notebooks.", file=sys.stderr)
         code = ["\n".join(entries[name].code) for name in stale]
         with warm.python(scratch, source / "notebooks", environment, code) as python:
-            _add_kernel(scratch, python)
-            _run([_execution(name, entries[name], scratch, python) for name in stale], scratch, environment, signals)
+            starter = python if len(stale) > 1 else [sys.executable]  # one alone need not wait for the imports
+            _add_kernel(scratch, starter)
+            _run([_execution(name, entries[name], scratch, starter) for name in stale], scratch, environment, signals)
             folders = _download_folders(entries)
             places = {
                 name: _write_page(name, entry, scratch, source, repository, numbers.get(name), folders[name])

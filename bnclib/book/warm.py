@@ -23,9 +23,9 @@ from typing import Any
 IMPORTS = ["ipykernel.kernelapp", "ipykernel.debugger", "papermill", "pandas", "scipy.stats", "torch"]
 IMPORTS += ["matplotlib.pyplot", "matplotlib.backends.backend_pdf", "matplotlib.backends.backend_svg"]
 IMPORTS += ["fontTools.subset", "bnclib.evidence", "bnclib.notebook"]
+IMPORTS += ["jupyter_book.sphinx", "myst_nb.sphinx_ext", "sphinx.builders.html", "sphinxcontrib.bibtex"]
 AS_A_KERNEL = {"MPLBACKEND": "module://matplotlib_inline.backend_inline", "PYDEVD_DISABLE_FILE_VALIDATION": "1"}
 SOCKET = "warm"
-FEWEST = 3  # notebooks, for the imports to be worth it
 
 
 def _forks_are_alike(home: Path, notebooks: list[str]) -> bool:
@@ -39,7 +39,7 @@ def _forks_are_alike(home: Path, notebooks: list[str]) -> bool:
 @contextlib.contextmanager
 def python(scratch: Path, home: Path, environment: dict[str, str], notebooks: list[str]) -> Iterator[list[str]]:
     """A command that takes `[-P] -m MODULE ARGUMENTS` as Python does, for notebooks of this code that run in `home`."""
-    if len(notebooks) < FEWEST or not _forks_are_alike(home, notebooks):
+    if not notebooks or not _forks_are_alike(home, notebooks):
         yield [sys.executable]
         return
     with socket.socket(socket.AF_UNIX) as listener:

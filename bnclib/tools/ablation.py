@@ -13,6 +13,7 @@ from bnclib.core import step
 from bnclib.core.columns import MATRICES
 from bnclib.core.tasks import is_cyclic, logarithm_order
 from bnclib.errors import InputError, suggest
+from bnclib.networks.paper import Transformer
 from bnclib.runs.alike import settings_of, variants
 from bnclib.runs.store import Run
 
@@ -40,6 +41,9 @@ def _edits(run: Run, network: Any, name: str, counts: list[int | None]) -> Itera
     tables = [layer.weight for layer in network.modules() if isinstance(layer, nn.Embedding) and name == "embedding"]
     weights = {W.data_ptr(): W for W in (step.matrix(network, name), *tables) if len(W) in (K, K + 1)}.values()
     trained, generator = [W[order] for W in weights], torch.Generator().manual_seed(run.settings.seed)
+
+    if isinstance(network, Transformer) and not run.settings.source_sha256:  # only "=" is read, so spare x and y
+        network.W_in.register_forward_pre_hook(lambda _, inputs: inputs[0][:, -1:])
 
     def in_batches(layer: Any) -> Tensor:
         return torch.cat([layer(batch) for batch in pairs.split(256)])  # on a CPU that is quicker than all at once
