@@ -109,20 +109,23 @@ def harmonics(c):
 
 def ahead(c):
     """The share of seeds with an order, at each threshold of the panel's measure."""
-    measure = ["best_cyclic_score", "frequency_count", "participation_rank"][(c.panel - 1) % 3]
-    rows = stored(f"fig{c.label[-1]}").query("K == 97")
+    line, column = divmod(c.panel - 1, 4)
+    measure = ["best_cyclic_score", "frequency_count", "participation_rank", "own_plane_score"][column]
+    rows = stored(f"fig{c.label[-1]}").query("K == 97").dropna(subset=f"classifier_{measure}")
     rows = rows[rows["architecture"].map(plot.NAMES) == c.label.partition(",")[0]]
 
     def order(run, level):
         def onset(values):
-            met = (values if c.panel % 3 == 1 else (values.iloc[0] - values) / values.iloc[0]) >= level
+            start, goal = values.iloc[0], 1 if measure == "own_plane_score" else 0
+            met = (values if column == 0 else (values - start) / (goal - start)) >= level
             return min(run["epoch"][met & met.shift(-1, fill_value=False)], default=np.inf)
 
         classifier, embedding = (onset(run[f"{matrix}_{measure}"]) for matrix in BCS)
         solved = min(run["epoch"][run["test_accuracy"] >= 0.99], default=-1)
-        return [classifier < embedding, embedding < classifier, classifier < embedding <= solved][(c.panel - 1) // 3]
+        return [classifier < embedding, embedding < classifier, classifier < embedding <= solved][line]
 
-    levels = [0.5, 0.6, 0.7, 0.8, 0.9, 0.95] if c.panel % 3 == 1 else [0.15, 0.25, 0.35, 0.5, 0.6]
+    falls = [0.15, 0.25, 0.35, 0.5, 0.6]
+    levels = [[0.5, 0.6, 0.7, 0.8, 0.9, 0.95], falls, falls, [0.15, 0.3, 0.45, 0.6, 0.75, 0.9]][column]
     return pd.Series([np.mean([order(run, level) for _, run in rows.groupby("seed")]) for level in levels])
 
 
@@ -179,7 +182,8 @@ def curves(figure):
 
 @pytest.mark.parametrize("name", EXPECTED)
 def test_each_labelled_curve_has_its_runs_values(name, tmp_path):
-    seeds = {"learning_rules": SEEDS}.get(name, [11, 12] if name in ("plant_a_ring", "rank_cost") else [1, 2])
+    special = {"learning_rules": SEEDS, "fig2": [1, 2, 12], "plant_a_ring": [11, 12], "rank_cost": [11, 12]}
+    seeds = special.get(name, [1, 2])  # fig2's seed 12 has recorded the own-plane scores
     stored.cache_clear()
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(globals(), "SEEDS", range(200) if name == "background" else seeds)
