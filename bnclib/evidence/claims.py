@@ -87,12 +87,16 @@ def _first(credit_censored: bool, t: Thresholds, run: Run) -> bool:
     return earlier(found["classifier"], found["embedding"], credit_censored)
 
 
-def _in_order(t: Thresholds, run: Run) -> bool:
-    classifier, embedding = onsets(run, t).values()
+def in_order(run: Run, classifier: int | None, embedding: int | None) -> bool:
+    """Whether these onsets and the run's generalisation come in the paper's order."""
     generalised = reaches(run, "test_accuracy")
     if classifier is None or embedding is None or generalised is None:
         return False
     return classifier < embedding <= generalised
+
+
+def _in_order(t: Thresholds, run: Run) -> bool:
+    return in_order(run, *onsets(run, t).values())
 
 
 def _over_chance(t: Thresholds, value: float, chance: float) -> bool:

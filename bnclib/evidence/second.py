@@ -9,7 +9,7 @@ import numpy as np
 
 from bnclib import metrics, theory
 from bnclib.core.columns import MATRICES
-from bnclib.evidence.claims import DEFAULTS, GENERALISED, earlier, onsets
+from bnclib.evidence.claims import DEFAULTS, GENERALISED, earlier, in_order, onsets
 from bnclib.evidence.trials import tally
 from bnclib.runs.events import SHORT_DELAY, is_sound, reaches
 from bnclib.runs.store import Run
@@ -49,8 +49,7 @@ def _own_ring(run: Run, matrix: str) -> int | None:
 def _in_order(run: Run) -> bool | None:
     if any(f"{matrix}_own_plane_score" not in run.curves for matrix in MATRICES):
         return None
-    classifier, embedding, generalised = *(_own_ring(run, m) for m in MATRICES), reaches(run, "test_accuracy")
-    return earlier(classifier, embedding, False) and generalised is not None and not earlier(generalised, embedding)
+    return in_order(run, *(_own_ring(run, matrix) for matrix in MATRICES))
 
 
 def _spectra_agree(run: Run) -> bool:
