@@ -1,6 +1,8 @@
 """The `bnc` command: its arguments and its exit status."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import io
 import math
@@ -168,6 +170,9 @@ def _drop_unwritable_output() -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if arguments is None:  # the process is ours. Sweeping what PyTorch and pandas import would cost it seconds
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # λ and × must not crash a terminal that lacks them

@@ -1,6 +1,8 @@
 """A training process. `launch` sends it the work on its standard input, and reads JSON lines from its output."""
 
+import atexit
 import contextlib
+import gc
 import json
 import os
 import pickle
@@ -23,8 +25,13 @@ def main() -> int:
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # what a user's network prints is for the user
     sys.stdout = sys.stderr
 
+    gc.disable()  # sweeping what PyTorch imports would cost seconds, here and at the end
     from bnclib.errors import BncError
     from bnclib.jobs.work_queue import work
+
+    gc.freeze()
+    gc.enable()
+    atexit.register(gc.freeze)
 
     def watch() -> None:
         os.read(sys.stdin.fileno(), 1)  # returns when the parent closes the pipe, or dies
