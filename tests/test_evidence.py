@@ -288,13 +288,18 @@ def arm(fitted=1, solved=None, **values):
     return run
 
 
-def sweep(counts, rank=9, solved=1):
+def sweep(counts, rank=9, solved=1, sunk=0):
     prices = [float(f"{multiple * theory.crossover_strength(47, 1):.3g}") for multiple in SWEEP]
     columns = {"solved": solved, "classifier_participation_rank": rank}
-    return [
+    runs = [
         arm(nuclear_weight=price, classifier_frequency_count=n, **columns)
         for price, n in zip(prices, counts, strict=True)
     ]
+    for run in runs:
+        run.final = run.final | {
+            "classifier_coordinates": theory.ring(47) * np.where(np.arange(47) < sunk, 0.5, 1)[:, None]
+        }
+    return runs
 
 
 def deep(depth, rings=4, distance=0.8, frequencies=(1,)):
@@ -373,3 +378,11 @@ def test_each_interventions_rule_flips(claim, meets, monkeypatch):
     monkeypatch.setattr("bnclib.evidence.interventions.STUDY_CLAIMS", [claim])
     (judged,) = judge_interventions({claim.study: Runs(study_runs(claim.key, meets))})
     assert judged["origin"] == "ours" and judged["cells"][0]["seeds"] == {11: meets}
+
+
+@pytest.mark.parametrize(("sunk", "rank", "meets"), [(4, 2, 1), (5, 2, 0), (0, 2.5, 0)])
+def test_a_flat_classifier_adds_in_its_plane_only_if_its_rows_can_win_there(sunk, rank, meets):
+    """Rows that are sunk to half of the radius never have the largest logit. 43 of 47 are 91%, and 42 are 89%."""
+    claims = judge_interventions({"nuclear_47": Runs(sweep([5] * 8, rank, sunk=sunk))})
+    (flat,) = (claim for claim in claims if claim["key"] == "nuclear_rank_two_somewhere")
+    assert flat["cells"][0]["second"]["k"] == meets

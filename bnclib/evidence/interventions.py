@@ -173,7 +173,7 @@ STUDY_CLAIMS = [
     ),
     StudyClaim(
         "nuclear_rank_two_somewhere",
-        "Some price gives rank 2 that generalises",
+        "Some price gives a flat classifier that generalises",
         "nuclear_*",
         (),
         lambda *sweep: any(_rank_two(run) and _generalises(run) for run in sweep),

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.spatial import ConvexHull
 
 from bnclib import metrics, theory
 from bnclib.core.columns import MATRICES
@@ -88,6 +89,14 @@ def _polygons_loss(run: Run) -> bool:
     return run.last["classifier_participation_rank"] < DEFAULTS.dimension and abs(run.last["train_loss"] - best) <= 0.01
 
 
+def _adds_in_its_plane(run: Run) -> bool:
+    """With no bias, only a corner of the rows' convex hull can have the largest logit."""
+    is_flat = is_sound(run) and run.last["classifier_participation_rank"] < DEFAULTS.dimension
+    if not is_flat or run.last["test_accuracy"] < GENERALISED:
+        return False
+    return len(ConvexHull(run.final["classifier_coordinates"]).vertices) >= GENERALISED * run.settings.classes
+
+
 def _of_a_matrix(m: str) -> dict[str, tuple[str, Callable[..., Any]]]:
     return {
         f"*_{m}_ring": ("it has an onset at any epoch", lambda run: onsets(run)[m] is not None),
@@ -142,6 +151,10 @@ SECOND: dict[str, tuple[str, Callable[..., Any]]] = {
             is_sound(run) and run.last["test_accuracy"] >= GENERALISED and _power("classifier", run).max() >= 0.75
             for run in sweep
         ),
+    ),
+    "nuclear_rank_two_somewhere": (
+        f"{GENERALISED:.0%} of the rows must also be corners of their convex hull in the top plane",
+        lambda *sweep: any(map(_adds_in_its_plane, sweep)),
     ),
     "depth_2_simplex": (
         "each frequency has between half and twice a simplex's share",
