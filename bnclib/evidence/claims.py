@@ -34,7 +34,7 @@ class Thresholds:
 # The values that the robustness check tries in their place.
 ALTERNATIVES: dict[str, tuple[Any, ...]] = {
     "ring_score": (0.8, 0.85, 0.9, 0.95, 0.99),
-    "consecutive": (1, 2, 3),
+    "consecutive": (1, 2, 3, 20),
     "plane_share": (0.3, 0.4, 0.5, 0.6, 0.7),
     "simplex_share": (0.25, 0.5, 0.75),
     "frequency_share": (0.5, 0.65, 0.75),
