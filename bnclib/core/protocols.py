@@ -322,10 +322,11 @@ def book_grid() -> list[Settings]:
         runs += [settings("fig2", architecture, 97, seed) for seed in range(6, 51)]
         runs += [settings("dense", architecture, 97, seed) for seed in range(6, 21)]
         runs += [settings("fig_s1", architecture, 97, seed, lambda_reg=0.5) for seed in range(6, 21)]
-    for seed in (6, 7, 8):  # five seeds can settle no verdict
-        runs += [settings("alignment", architecture, 97, seed) for architecture in ("mlp", "rnn")]
-        runs += [settings("fig_s2", architecture, 97, seed) for architecture in ARCHITECTURES]
-        runs += [settings("fig_s1", "mlp", 97, seed, lambda_reg=each) for each in (0.01, 3.0)]
+        for seed in (6, 7, 8):  # five seeds can settle no verdict
+            runs += [settings("fig_s1", architecture, 97, seed, lambda_reg=each) for each in (0.01, 3.0)]
+            runs.append(settings("fig_s2", architecture, 97, seed))
+            if architecture in ("mlp", "rnn"):
+                runs.append(settings("alignment", architecture, 97, seed))
 
     def place(run: Settings) -> tuple[int, ...]:
         architecture, protocol = ARCHITECTURES.index(run.architecture), order.index(run.protocol)
