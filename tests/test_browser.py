@@ -371,3 +371,20 @@ def test_a_chapter_says_what_it_said(name, site):
     if os.environ.get("BNC_ACCEPT"):
         held.write_text(text, "utf-8")
     assert text == held.read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("page", "summary", "chapter", "finding"),
+    [
+        ("notebooks/index.ipynb", "Whether that lead lasts", "fig2", "Who leads then depends on the measure."),
+        ("notebooks/verdicts.ipynb", "need not last", "fig2", "Who leads then depends on the measure."),
+        ("README.md", "Whether that lead lasts", "fig2", "Who leads then depends on the measure."),
+        ("README.md", "whether generalisation waits", "fig2", "waits for the embedding depends on the measure."),
+        ("notebooks/index.ipynb", "is a matter of measure", "fig2", "With Figure 1's, the leader depends on"),
+        ("notebooks/tasks.ipynb", "does not carry over to [two", "why_rings", "does collapse to a simplex here."),
+    ],
+)
+def test_a_summary_of_another_chapter_is_what_that_chapter_found(page, summary, chapter, finding, site):
+    """A chapter says each of these findings only if its runs carry it."""
+    assert summary in (ROOT / page).read_text("utf-8")
+    assert any(finding in text for text in sentences(site.parent / f".html.cache/{chapter}/executed.ipynb"))

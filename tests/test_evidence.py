@@ -19,7 +19,7 @@ from bnclib.evidence.interventions import STUDY_CLAIMS, SWEEP
 from bnclib.evidence.ledger import compare
 from bnclib.evidence.trials import verdict
 from bnclib.evidence.verdicts import cells_at, judge
-from bnclib.notebook import stands
+from bnclib.notebook import runs_that_meet, stands
 from bnclib.runs.load import Runs
 from bnclib.runs.store import Run
 from tests.helpers import copy_runs, edit_table
@@ -268,6 +268,8 @@ def test_a_run_that_did_not_record_a_second_measure_is_no_trial_of_it():
         bare.curves.pop(f"{matrix}_own_plane_score", None)
     assert cell([*recorded, bare], "fig2_order")["second"]["n"] == 5
     assert "second" not in cell([recorded[0], bare], "fig2_order")
+    claims = judge([*recorded, bare])["claims"]
+    assert [runs_that_meet(claims, "fig2_order", second)[-4:] for second in (False, True)] == ["of 6", "of 5"]
 
 
 def test_a_sentence_stands_only_if_both_measures_settle_it():

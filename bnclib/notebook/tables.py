@@ -58,9 +58,14 @@ def stands(claims: list[dict[str, Any]], key: str, holds: bool = True, both: boo
     return bool(tallies) and all(each["settled"] and (2 * each["k"] > each["n"]) == holds for each in tallies)
 
 
-def runs_that_meet(claims: list[dict[str, Any]], key: str) -> str:
-    """The sum of a claim's row in its table, such as "18 of 20". It has no interval, since cells share their seeds."""
+def runs_that_meet(claims: list[dict[str, Any]], key: str, second: bool = False) -> str:
+    """The sum of a claim's row in its table, such as "18 of 20", by its rule or by its `second` measure.
+
+    It has no interval, since cells share their seeds.
+    """
     cells = _shown(claims, [key]).get(key, [])
+    if second:
+        cells = [cell["second"] for cell in cells if "second" in cell]
     return f"{sum(cell['k'] for cell in cells)} of {sum(cell['n'] for cell in cells)}"
 
 
