@@ -72,3 +72,14 @@ def test_nothing_forks_where_a_user_has_a_say_in_the_imports(what, tmp_path, mon
         (tmp_path / what).touch()
     with warm.python(tmp_path, tmp_path, dict(os.environ), [what]) as python:
         assert python == [sys.executable]
+
+
+def test_a_fork_reads_a_relative_path_from_the_notebooks_folder_and_knows_its_real_parent(tmp_path):
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "lib/parent.py").write_text("import os\nprint(os.getppid(), os.environ['JPY_PARENT_PID'])")
+    environment = build._environment(tmp_path) | {"JPY_PARENT_PID": str(os.getpid())}
+    environment["PYTHONPATH"] = os.pathsep.join(filter(None, [environment["PYTHONPATH"], "lib"]))
+    with warm.python(tmp_path, tmp_path, environment, [""]) as python:
+        said = subprocess.check_output([*python, "-m", "parent"], cwd=tmp_path, env=environment)
+    real, named = map(int, said.split())
+    assert real == named != os.getpid()
