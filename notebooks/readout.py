@@ -4,14 +4,12 @@ from typing import Any
 
 import torch
 
-from bnclib import Run
-
 
 class Plane:
     """A network's features in its classifier's top two principal components, or else in a random plane."""
 
     @torch.no_grad()
-    def __init__(self, run: Run, network: Any, leading: bool = True) -> None:
+    def __init__(self, run: Any, network: Any, leading: bool = True) -> None:
         (pairs, self.labels), (test_pairs, self.test_labels) = run.split()
         rows = getattr(network.classifier, "weight", network.classifier)
         rows = rows - rows.mean(dim=0)

@@ -381,6 +381,13 @@ def test_a_chapter_says_what_it_said(name, site):
         ("README.md", "Whether that lead lasts", "fig2", "Who leads then depends on the measure."),
         ("README.md", "whether generalisation waits", "fig2", "waits for the embedding depends on the measure."),
         ("notebooks/index.ipynb", "is a matter of measure", "fig2", "With Figure 1's, the leader depends on"),
+        (
+            "README.md",
+            "follows it in 37 of 40 runs",
+            "fig_s1",
+            "40 of 80 runs. The embedding follows it into its plane in 37",
+        ),
+        ("README.md", "A new readout finds it there", "rank_cost", "The classifier's own rows cannot read it"),
         ("notebooks/tasks.ipynb", "does not carry over to [two", "why_rings", "does collapse to a simplex here."),
     ],
 )

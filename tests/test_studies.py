@@ -1,6 +1,7 @@
 """The classes of the fair tests compute what the book says that they do."""
 
 import runpy
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -71,3 +72,28 @@ def test_the_price_on_balanced_factors_is_that_on_the_nuclear_norm():
     network.U.data, network.V.data = left * singular.sqrt(), right.T * singular.sqrt()
     paid = network.loss(PAIRS, labels) - torch.nn.functional.cross_entropy(network(PAIRS), labels)
     assert paid.item() == pytest.approx(network.strength * singular.sum().item(), rel=1e-4)
+
+
+def test_a_plane_can_hold_the_sum_where_its_rows_cannot_read_it():
+    """Rows half a turn from their features are always wrong in the plane, and a faint code beside it mends that."""
+    Plane = runpy.run_path(str(ROOT / "notebooks/readout.py"))["Plane"]
+    pairs = torch.cartesian_prod(torch.arange(K), torch.arange(K))
+    labels, angles = pairs.sum(dim=1) % K, 2 * torch.pi * torch.arange(K) / K
+    ring = torch.stack([angles.cos(), angles.sin()], dim=1)
+    run = SimpleNamespace(
+        split=lambda: [(pairs[:66], labels[:66]), (pairs[66:], labels[66:])], settings=SimpleNamespace(seed=1)
+    )
+
+    def scores(rows, carries):
+        def features(batch):
+            return torch.cat([ring[carries(batch) % K], 1000 * torch.eye(K)[batch.sum(dim=1) % K]], dim=1)
+
+        faint = 0.01 * (torch.eye(K) - 2 / K * ring @ ring.T)  # with no part along the circle's own pattern
+        network = SimpleNamespace(classifier=torch.cat([rows, faint], dim=1), features=features)
+        assert torch.equal((features(pairs) @ network.classifier.T).argmax(dim=1), labels)
+        plane = Plane(run, network)
+        return plane.by_its_rows(), plane.by_nearest_mean(), plane.by_nearest_pair()
+
+    assert scores(ring, lambda batch: batch.sum(dim=1)) == (1, 1, 1)
+    assert scores(-ring, lambda batch: batch.sum(dim=1)) == (0, 1, 1)
+    assert max(scores(ring, lambda batch: batch[:, 1])) < 0.2
