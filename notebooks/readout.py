@@ -15,16 +15,16 @@ class Plane:
         rows = rows - rows.mean(dim=0)
         random = torch.randn(2, rows.shape[1], generator=torch.Generator().manual_seed(run.settings.seed))
         plane = torch.linalg.svd(rows if leading else random, full_matrices=False).Vh[:2].T
-        self.rows = rows @ plane
-        self.seen, self.unseen = (
-            torch.cat([network.features(batch) @ plane for batch in each.split(256)]) for each in (pairs, test_pairs)
-        )
+        seen, unseen = (torch.cat(list(map(network.features, each.split(256)))) for each in (pairs, test_pairs))
+        self.rows, self.seen, self.unseen = rows @ plane, seen @ plane, unseen @ plane
+        self.offsets = rows @ seen.mean(dim=0) - self.rows @ self.seen.mean(dim=0)
 
     def accuracy(self, answers: torch.Tensor) -> float:
         return (answers == self.test_labels).float().mean().item()
 
-    def by_its_rows(self) -> float:
-        return self.accuracy((self.unseen @ self.rows.T).argmax(dim=1))
+    def by_its_rows(self, keep_mean: bool = True) -> float:
+        """Off the plane, the features are held at their mean over the training pairs, or else at zero."""
+        return self.accuracy((self.unseen @ self.rows.T + (self.offsets if keep_mean else 0)).argmax(dim=1))
 
     def by_nearest_mean(self) -> float:
         classes = self.labels.unique()

@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 import torch
 
-from bnclib import metrics, networks
+from bnclib import metrics, networks, theory
 from tests.helpers import ROOT
 
 planted = runpy.run_path(str(ROOT / "notebooks/planted.py"))
 UnitNorms = runpy.run_path(str(ROOT / "notebooks/unit_norms.py"))["UnitNorms"]
+Plane = runpy.run_path(str(ROOT / "notebooks/readout.py"))["Plane"]
 K = 11
 PAIRS = torch.cartesian_prod(torch.arange(K), torch.arange(K))
 
@@ -74,26 +75,28 @@ def test_the_price_on_balanced_factors_is_that_on_the_nuclear_norm():
     assert paid.item() == pytest.approx(network.strength * singular.sum().item(), rel=1e-4)
 
 
+def plane_of(rows, features):
+    labels = PAIRS.sum(dim=1) % K
+    split = [(PAIRS[:66], labels[:66]), (PAIRS[66:], labels[66:])]
+    run = SimpleNamespace(split=lambda: split, settings=SimpleNamespace(seed=1))
+    return Plane(run, SimpleNamespace(classifier=rows, features=features))
+
+
 def test_a_plane_can_hold_the_sum_where_its_rows_cannot_read_it():
-    """Rows half a turn from their features are always wrong in the plane, and a faint code beside it mends that."""
-    Plane = runpy.run_path(str(ROOT / "notebooks/readout.py"))["Plane"]
-    pairs = torch.cartesian_prod(torch.arange(K), torch.arange(K))
-    labels, angles = pairs.sum(dim=1) % K, 2 * torch.pi * torch.arange(K) / K
-    ring = torch.stack([angles.cos(), angles.sin()], dim=1)
-    run = SimpleNamespace(
-        split=lambda: [(pairs[:66], labels[:66]), (pairs[66:], labels[66:])], settings=SimpleNamespace(seed=1)
-    )
+    ring = torch.tensor(theory.ring(K)).float()
 
-    def scores(rows, carries):
-        def features(batch):
-            return torch.cat([ring[carries(batch) % K], 1000 * torch.eye(K)[batch.sum(dim=1) % K]], dim=1)
-
-        faint = 0.01 * (torch.eye(K) - 2 / K * ring @ ring.T)  # with no part along the circle's own pattern
-        network = SimpleNamespace(classifier=torch.cat([rows, faint], dim=1), features=features)
-        assert torch.equal((features(pairs) @ network.classifier.T).argmax(dim=1), labels)
-        plane = Plane(run, network)
+    def scores(rows, code):
+        plane = plane_of(rows, lambda pairs: ring[code(pairs) % K])
         return plane.by_its_rows(), plane.by_nearest_mean(), plane.by_nearest_pair()
 
-    assert scores(ring, lambda batch: batch.sum(dim=1)) == (1, 1, 1)
-    assert scores(-ring, lambda batch: batch.sum(dim=1)) == (0, 1, 1)
-    assert max(scores(ring, lambda batch: batch[:, 1])) < 0.2
+    assert scores(ring, lambda pairs: pairs.sum(dim=1)) == (1, 1, 1)
+    assert scores(-ring, lambda pairs: pairs.sum(dim=1)) == (0, 1, 1)
+    assert max(scores(ring, lambda pairs: pairs[:, 1])) < 0.2
+
+
+def test_a_constant_feature_off_the_plane_acts_as_a_bias():
+    """With a bias of -|w|² / 2 the nearest row wins. Without one, class 0 inside the ring never does."""
+    points = torch.cat([torch.tensor([[0.2, 0]]), torch.tensor(theory.ring(K - 1)).float()])
+    rows = torch.cat([points, -0.01 * points.square().sum(dim=1, keepdim=True) / 2], dim=1)
+    plane = plane_of(rows, lambda pairs: torch.nn.functional.pad(points[pairs.sum(dim=1) % K], (0, 1), value=100))
+    assert plane.by_its_rows() == 1 and plane.by_its_rows(keep_mean=False) == pytest.approx(1 - 1 / K)
