@@ -387,7 +387,8 @@ def test_a_chapter_says_what_it_said(name, site):
             "fig_s1",
             "40 of 80 runs. The embedding follows it into its plane in 37",
         ),
-        ("README.md", "That plane then holds the sum", "rank_cost", "the plane comes to hold the sum"),
+        ("README.md", "The top plane then holds the sum", "rank_cost", "the plane comes to hold the sum"),
+        ("README.md", "an onset that mostly comes by the time", "fig2", "That onset mostly comes by the time"),
         ("notebooks/tasks.ipynb", "does not carry over to [two", "why_rings", "does collapse to a simplex here."),
     ],
 )

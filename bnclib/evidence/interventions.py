@@ -265,7 +265,7 @@ STUDY_CLAIMS += [
     ),
     StudyClaim(
         "plant_few_rings",
-        "Two planted rings help, and ten do not",
+        "Two planted rings are soon learnt, and ten are not",
         "plant_rings",
         (_PLANTED | {"rings": 2}, {"rings": 10}),
         lambda two, ten: _generalises(two) and not _generalises(ten),
