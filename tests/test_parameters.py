@@ -85,7 +85,7 @@ def test_the_parameter_files_are_the_papers_grid():
     for name in ("fig1", "fig2", "dense", "fig_s1", "fig_s2", "fig_s3", "fig_s4"):
         runs |= set(expand(parameters.read(ROOT / f"parameters/{name}.yaml")).values())
     assert runs == {run for name in PROTOCOLS if name != "smoke" for run in paper_grid(name)}
-    assert (len(runs), len(set(expand_book({}).values()) - runs)) == (402, 390)
+    assert (len(runs), len(set(expand_book({}).values()) - runs)) == (402, 396)
 
 
 def test_a_refusal_is_one_line_and_writes_nothing(tmp_path, capsys):

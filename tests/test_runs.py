@@ -92,7 +92,7 @@ def test_the_bundled_runs_are_valid_whole_and_small():
     assert validate(PAPER_DATA).faults == []
     assert all(step["done"] for step in status(PAPER_DATA)["steps"].values())
     runs = store.read_runs(PAPER_DATA)
-    assert {each.settings for each in runs} == set(book_grid()) and len(runs) == 792
+    assert {each.settings for each in runs} == set(book_grid()) and len(runs) == 798
     assert all(each.settings.formal and each.record["code"]["clean"] for each in runs)
     assert sum(path.stat().st_size for path in PAPER_DATA.rglob("*") if path.is_file()) < 55 * 10**6
 

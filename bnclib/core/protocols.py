@@ -324,9 +324,7 @@ def book_grid() -> list[Settings]:
         runs += [settings("fig_s1", architecture, 97, seed, lambda_reg=0.5) for seed in range(6, 21)]
         for seed in (6, 7, 8):  # five seeds can settle no verdict
             runs += [settings("fig_s1", architecture, 97, seed, lambda_reg=each) for each in (0.01, 3.0)]
-            runs.append(settings("fig_s2", architecture, 97, seed))
-            if architecture in ("mlp", "rnn"):
-                runs.append(settings("alignment", architecture, 97, seed))
+            runs += [settings(protocol, architecture, 97, seed) for protocol in ("fig_s2", "alignment")]
 
     def place(run: Settings) -> tuple[int, ...]:
         architecture, protocol = ARCHITECTURES.index(run.architecture), order.index(run.protocol)
