@@ -33,9 +33,8 @@ class FeedbackLinear(nn.Linear):
         inputs, outputs = layer.in_features, layer.out_features
         super().__init__(inputs, outputs, bias=False, device="meta")
         self.weight, self.rule = layer.weight, rule
-        self.feedback = normal(
-            inputs, K if rule == "dfa" else outputs, fan=inputs
-        ).requires_grad_(rule == "kp")
+        B = normal(inputs, K if rule == "dfa" else outputs, fan=inputs)
+        self.feedback = B.requires_grad_(rule == "kp")
 
     def forward(self, x: Tensor) -> Tensor:
         y, route = super().forward(x.detach()), only_gradient(x @ self.feedback)
@@ -63,9 +62,8 @@ def use_rule(network: Network, rule: str) -> None:
         for name, layer in module.named_children():
             if isinstance(layer, nn.Linear):
                 setattr(module, name, FeedbackLinear(layer, rule, K))
-        if rule == "dfa" and isinstance(
-            module, Block
-        ):  # a hidden state gets the direct error alone
+        if rule == "dfa" and isinstance(module, Block):
+            # A hidden state gets the direct error alone.
             module.skip.register_forward_hook(lambda _, inputs, h: h.detach())
     if rule == "dfa":
         network.register_forward_hook(_join_routes)
@@ -108,9 +106,8 @@ def diagnose(
     blocks = getattr(by_backpropagation, "blocks", ())
     for layer in (by_backpropagation.relu, *blocks):
         layer.register_forward_hook(keep)
-    ours, true = (
-        _update(each, pairs, labels) for each in (by_rule, by_backpropagation)
-    )
+    ours = _update(by_rule, pairs, labels)
+    true = _update(by_backpropagation, pairs, labels)
     columns = {"update_cosine": ours @ true}
     if blocks:
         norms, errors = torch.stack(states).norm(dim=2).mean(dim=1), states[-1].grad

@@ -1,6 +1,4 @@
-"""The paper's four models, for K classes, with embeddings of width d and a hidden layer
-of width H.
-"""
+"""The paper's four models: K classes, embeddings of width d, and H hidden units."""
 
 import math
 
@@ -51,18 +49,17 @@ class Transformer(Network):
         self.W_U = linear(d, K)
 
     def attention(self, r: Tensor) -> Tensor:
-        q, k, v = (
-            einsum("npd,hde->nhpe", r, W) for W in (self.W_Q, self.W_K, self.W_V)
-        )
+        q = einsum("npd,hde->nhpe", r, self.W_Q)
+        k = einsum("npd,hde->nhpe", r, self.W_K)
+        v = einsum("npd,hde->nhpe", r, self.W_V)
         scores = q @ k.mT / math.sqrt(q.shape[-1])
         future = torch.full_like(scores[0, 0], -math.inf).triu(1)
         pattern = self.pattern(scores + future)  # n × heads × query × key
         return einsum("nhpe,hed->npd", pattern @ v, self.W_O)
 
     def features(self, pairs: Tensor) -> Tensor:
-        r = (
-            self.W_E(with_equals(pairs, self.K)) + self.W_pos
-        )  # the residual stream, n × 3 × d
+        tokens = with_equals(pairs, self.K)
+        r = self.W_E(tokens) + self.W_pos  # the residual stream, n × 3 × d
         r = r + self.attention(r)
         r = r + self.W_out(self.relu(self.W_in(r)))
         return r[:, -1]

@@ -45,9 +45,9 @@ def _figure(data: FigureData, draw: Draw) -> Figure:
             "Plot fewer runs."
         )
     places = {name: place for place, name in enumerate(ARCHITECTURES)}
-    order = rows.assign(
-        kind=rows["kind"] != "formal", architecture=rows["architecture"].map(places)
-    ).sort_values(["kind", "variant", "architecture"])
+    is_informal, place = rows["kind"] != "formal", rows["architecture"].map(places)
+    order = rows.assign(kind=is_informal, architecture=place)
+    order = order.sort_values(["kind", "variant", "architecture"])
     figure = draw(rows.loc[order.index])
     if not isinstance(figure, Figure):
         raise InputError(f"{data.figure}: its draw function must return the figure.")

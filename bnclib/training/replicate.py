@@ -75,8 +75,8 @@ class Replication:
             return f"It agrees, in all {span}. {largest}"
         text = (
             f"It agrees as far as rounding lets it, in {span}. The two part at epoch "
+            f"{self.parts_at:,}, as a twin with other rounding does. {largest}"
         )
-        text += f"{self.parts_at:,}, as a twin with other rounding does. {largest}"
         if blind := list(rows.index[rows["allowed"] > 0.1]):
             text += f" From epoch {blind[0]:,} on, only large errors would show."
         return text
@@ -108,10 +108,8 @@ def _start(stored: Run) -> Tensors:
     run = stored.settings
     if not run.rank:
         return starting_weights(run)
-    wanted, dense = (
-        stored.record.get("start", {}).get("weights_sha256"),
-        run.dense_start(),
-    )
+    wanted = stored.record.get("start", {}).get("weights_sha256")
+    dense = run.dense_start()
     folders = stored.folder.resolve().parents
     roots = [folder.parent for folder in folders if folder.name == run.protocol]
     for root in [*roots, *(root / ".retrained" for root in roots), PAPER_DATA]:

@@ -108,9 +108,7 @@ def planted(network: Any, run: Settings) -> list[nn.Parameter]:
 
 def embeddings(network: nn.Module) -> list[nn.Parameter]:
     """The weights of every nn.Embedding, and the one that `embedding` is a view of."""
-    tables = [
-        each.weight for each in network.modules() if isinstance(each, nn.Embedding)
-    ]
-    tables.append(matrix(network, "embedding"))
+    layers = [each for each in network.modules() if isinstance(each, nn.Embedding)]
+    tables = [matrix(network, "embedding"), *(layer.weight for layer in layers)]
     places = {W.untyped_storage().data_ptr() for W in tables}
     return [W for W in network.parameters() if W.untyped_storage().data_ptr() in places]

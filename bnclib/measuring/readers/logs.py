@@ -142,11 +142,8 @@ def read_tables(
     for path in walk(source):
         if path.name.startswith(".") or not path.name.lower().endswith(SUFFIXES):
             continue
-        if (
-            beside_runs
-            and path.name.startswith(TABLE)
-            and path.with_name(RECORD).exists()
-        ):
+        is_a_runs = path.name.startswith(TABLE) and path.with_name(RECORD).exists()
+        if beside_runs and is_a_runs:
             if path.relative_to(source).parts[0] not in (*PROTOCOLS, "variations"):
                 left_out[path] = "belongs to another runs folder"
             continue

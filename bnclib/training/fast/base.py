@@ -38,9 +38,7 @@ class Model(ABC):
 
     @abstractmethod
     def tables(self, w: Tensors, head: Tensor, features: bool) -> Tensors:
-        """The tables for reading out features @ head; and if `features` is set, for the
-        features themselves.
-        """
+        """The tables that give features @ head; with `features`, those too."""
 
     @abstractmethod
     def forward(self, t: Tensors, tile: Tile) -> tuple[Tensors, Backward]:
@@ -52,11 +50,7 @@ class Model(ABC):
 
 
 def transposed(W: Tensor) -> Tensor:
-    """As a table.
-
-    BLAS is faster with a read-out's narrow or odd side first, so those are all B ×
-    outputs × n.
-    """
+    """BLAS is faster with a narrow side first, so read-outs are B × outputs × n."""
     return W.mT.contiguous()
 
 

@@ -15,10 +15,10 @@ warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
 
 
 class Lookup:
-    """For each pair, the sum of a few rows of a table: a sparse matrix, kept together
-    with its transpose.
+    """For each pair, the sum of a few rows of a table.
 
-    `embedding_bag` does both products in one pass over memory. PyTorch's own backward
+    That is a sparse matrix, which is kept together with its transpose.
+    `embedding_bag` does each product in one pass over memory. PyTorch's own backward
     pass would sort the indices on every step, and on a GPU wait for the host; here they
     are sorted once. `weights` is always B × n × terms.
     """
@@ -29,9 +29,8 @@ class Lookup:
         B, self.n, terms = index.shape
         self.table_rows = table_rows
         device = index.device
-        self.rows = (
-            index + table_rows * torch.arange(B, device=device)[:, None, None]
-        ).flatten()
+        first_rows = table_rows * torch.arange(B, device=device)  # of each run's table
+        self.rows = (index + first_rows[:, None, None]).flatten()
         self.starts = torch.arange(0, len(self.rows), terms, device=device)
         self.owners = torch.arange(B * self.n, device=device).repeat_interleave(terms)
         # Rows of one token, a multiple of `tokens` apart, are filled in turn, while
@@ -39,10 +38,8 @@ class Lookup:
         token = index.flatten() % (tokens or table_rows)
         keys, self.order = (token * B * table_rows + self.rows).sort(stable=True)
         distinct = keys.unique_consecutive()
-        self.readers, self.reader_starts = (
-            self.owners[self.order],
-            torch.searchsorted(keys, distinct),
-        )
+        self.readers = self.owners[self.order]
+        self.reader_starts = torch.searchsorted(keys, distinct)
         self.used = distinct % (B * table_rows)
 
     def gather(self, table: Tensor, weights: Tensor | None = None) -> Tensor:
@@ -53,51 +50,41 @@ class Lookup:
     def add_to(
         self, table: Tensor, values: Tensor, weights: Tensor | None = None
     ) -> Tensor:
-        """The transpose: to each row of the table, add the values of the pairs that
-        read it.
-        """
-        scales = (
-            None if weights is None else weights.flatten().index_select(0, self.order)
-        )
-        table.view(-1, table.shape[-1]).index_add_(
-            0, self.used, _sums(values, self.readers, self.reader_starts, scales)
-        )
+        """The transpose: each row gets the values of the pairs that read it."""
+        scales = None
+        if weights is not None:
+            scales = weights.flatten().index_select(0, self.order)
+        sums = _sums(values, self.readers, self.reader_starts, scales)
+        table.view(-1, table.shape[-1]).index_add_(0, self.used, sums)
         return table
 
     def pool(self, values: Tensor) -> Tensor:
-        return self.add_to(
-            values.new_zeros(len(values), self.table_rows, values.shape[-1]), values
-        )
+        zeros = values.new_zeros(len(values), self.table_rows, values.shape[-1])
+        return self.add_to(zeros, values)
 
     def dots(self, grad: Tensor, table: Tensor) -> Tensor:
-        """The gradient of each weight: the dot product of its pair's gradient with the
-        row that it scaled.
-        """
+        """Each weight's gradient: its pair's, dotted with the row that it scaled."""
         rows, pairs = table.flatten(0, 1), grad.flatten(0, 1)
         if grad.is_cuda:
             backward = torch.ops.aten._embedding_bag_per_sample_weights_backward
             dots = backward(pairs, rows, self.rows, self.starts, self.owners, 0)
         else:  # on some CPUs that kernel is six times as slow, for rows of an odd width
-            ends, size = (
-                pad(self.starts, (0, 1), value=len(self.rows)),
-                (len(pairs), len(rows)),
-            )
+            ends = pad(self.starts, (0, 1), value=len(self.rows))
+            size = len(pairs), len(rows)
             zeros = grad.new_zeros(len(self.rows))
             pattern = torch.sparse_csr_tensor(
                 ends, self.rows, zeros, size, check_invariants=False
             )
-            dots = torch.sparse.sampled_addmm(
-                pattern, pairs, rows.T, out=pattern
-            ).values()
+            torch.sparse.sampled_addmm(pattern, pairs, rows.T, out=pattern)
+            dots = pattern.values()
         return dots.view(len(grad), self.n, -1)
 
 
 def _sums(
     values: Tensor, index: Tensor, starts: Tensor, scales: Tensor | None
 ) -> Tensor:
-    return torch.embedding_bag(
-        values.flatten(0, 1).contiguous(), index, starts, False, 0, False, scales
-    )[0]
+    rows = values.flatten(0, 1).contiguous()
+    return torch.embedding_bag(rows, index, starts, per_sample_weights=scales)[0]
 
 
 class Tile:
@@ -124,27 +111,21 @@ class Tile:
 
     @cached_property
     def heads(self) -> Lookup:
-        """Nine rows: x and y in each head's block of 2K rows, and x in a last block of
-        K.
-        """
+        """Nine rows: x and y in each head's block of 2K rows, and x in a last block."""
         blocks = 2 * self.K * torch.arange(HEADS, device=self.x.device)
-        index = torch.cat(
-            [blocks + self.x, blocks + self.K + self.y, 2 * self.K * HEADS + self.x],
-            dim=-1,
-        )
+        rows = [blocks + self.x, blocks + self.K + self.y, 2 * self.K * HEADS + self.x]
+        index = torch.cat(rows, dim=-1)
         return Lookup(index, (2 * HEADS + 1) * self.K, 2 * self.K)
 
     def scaled_error(self, logits: Tensor) -> tuple[Tensor, Tensor]:
-        """Softmax minus one-hot, in place of B × K × n logits, times a factor for each
-        pair; and those factors.
+        """The gradient of the summed cross-entropy times a factor, and that factor.
 
-        That is the gradient of the summed cross-entropy. The factor is softmax's
-        denominator, which costs less to take out of something narrower.
+        The gradient is softmax minus one-hot, and overwrites the B × K × n logits. The
+        factor is softmax's denominator, which costs less to take out later.
         """
+        # It uses powers of two, since exp is slow where it underflows.
         shift = logits.amax(dim=1, keepdim=True).mul_(-LOG2_E)
-        powers = torch.add(
-            shift, logits, alpha=LOG2_E, out=logits
-        ).exp2_()  # exp itself is slow where it underflows
+        powers = torch.add(shift, logits, alpha=LOG2_E, out=logits).exp2_()
         sums = powers.sum(dim=1, keepdim=True)
         return powers.scatter_add_(1, self.labels[:, None], -sums), sums
 
@@ -165,11 +146,7 @@ def tiles(
     x, y = pairs.unbind(dim=-1)
     strips = round(math.ceil(x.shape[1] / size) ** 0.5)
     order = (x * strips // K * K + y).argsort(dim=1, stable=True)
-    pairs, labels = (
-        pairs.take_along_dim(order[..., None], dim=1).to(device),
-        labels.gather(1, order).to(device),
-    )
-    return [
-        Tile(*part, K)
-        for part in zip(pairs.split(size, 1), labels.split(size, 1), strict=True)
-    ]
+    pairs = pairs.take_along_dim(order[..., None], dim=1).to(device)
+    labels = labels.gather(1, order).to(device)
+    pieces = zip(pairs.split(size, 1), labels.split(size, 1), strict=True)
+    return [Tile(*piece, K) for piece in pieces]

@@ -8,17 +8,11 @@ from bnclib.training.fast.base import Backward, Model, through_relu, transposed
 from bnclib.training.fast.lookup import Tile
 
 
-def first_layer(W_x: Tensor, W_y: Tensor, W: Tensor) -> Tensor:
-    """The table of 2K rows."""
-    return (torch.stack([W_x, W_y], dim=1) @ W.unflatten(1, (2, -1))).flatten(1, 2)
-
-
 class FastMLP(Model):
     def tables(self, w: Tensors, head: Tensor, features: bool) -> Tensors:
-        return {
-            "inputs": first_layer(w["W_x"], w["W_y"], w["W"]),
-            "h_out": transposed(head),
-        }
+        embeddings = torch.stack([w["W_x"], w["W_y"]], dim=1)
+        inputs = embeddings @ w["W"].unflatten(1, (2, -1))  # B × 2 × K × H
+        return {"inputs": inputs.flatten(1, 2), "h_out": transposed(head)}
 
     def forward(self, t: Tensors, tile: Tile) -> tuple[Tensors, Backward]:
         h = tile.both.gather(t["inputs"]).relu_()

@@ -1,5 +1,4 @@
-"""The gradient of what is minimised: cross-entropy, and the two objectives with a
-low-rank head A·B.
+"""The gradients of cross-entropy, and of the two objectives with a low-rank head.
 
 All go the same way. The pairs' share is added up in the tables, in closed form and a
 tile at a time, while that tile's activations are still in the cache. Autograd does the
@@ -8,6 +7,7 @@ little that is left: the tables themselves, and the penalties.
 
 from collections.abc import Iterable
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -28,10 +28,8 @@ def gated(B: Tensor, gate: Tensor) -> Tensor:
 
 
 def tail_penalty(w: Tensors) -> Tensor:
-    return (
-        w["A"][:, :, 2:].square().mean(dim=(1, 2))
-        + w["B"][:, 2:].square().mean(dim=(1, 2))
-    ) / 2
+    A, B = w["A"][:, :, 2:], w["B"][:, 2:]
+    return (A.square().mean(dim=(1, 2)) + B.square().mean(dim=(1, 2))) / 2
 
 
 def participation_penalty(codes: Tensor) -> Tensor:
@@ -40,17 +38,15 @@ def participation_penalty(codes: Tensor) -> Tensor:
     PR is tr(G)² / ‖G‖², which needs no SVD.
     """
     codes = codes - codes.mean(dim=2, keepdim=True)
-    ranks = codes.square().sum(dim=(2, 3)).square() / (codes @ codes.mT).square().sum(
-        dim=(2, 3)
-    )
+    energy = codes.square().sum(dim=(2, 3))
+    ranks = energy.square() / (codes @ codes.mT).square().sum(dim=(2, 3))
     return (ranks / 2).log().square().sum() / 2
 
 
 def nuclear_gradient(W: Tensor) -> Tensor:
-    """The gradient of the sum of W's singular values: U Vᵀ. A run that has diverged
-    must not stop the others.
-    """
-    U, _, Vt = torch.linalg.svd(W.nan_to_num(0, 0, 0), full_matrices=False)
+    """The gradient of the sum of W's singular values: U Vᵀ."""
+    finite = W.nan_to_num(0, 0, 0)  # a run that has diverged must not stop the others
+    U, _, Vt = torch.linalg.svd(finite, full_matrices=False)
     return U @ Vt
 
 
@@ -67,9 +63,7 @@ def _through_cross_entropy(
 
     def through(name: str, z: Tensor) -> Tensor:
         error, sums = tile.scaled_error(torch.bmm(t[name].mT, z))
-        if (
-            z.shape[1] == 2
-        ):  # MKL is four times as slow the other way round, in both cases
+        if z.shape[1] == 2:  # in both cases MKL is four times as slow the other way
             to[name].baddbmm_(z / sums, error.mT)
         else:
             to[name] += torch.bmm(error, transposed(z / sums)).mT
@@ -96,47 +90,32 @@ def cross_entropy(
 def rank_homotopy(
     model: Model, w: Tensors, train: list[Tile], gate: Tensor, lambdas: Tensor
 ) -> None:
-    """S1: the gated head's cross-entropy, that of its first two components alone, and λ
-    times the tail penalty.
-    """
+    """S1: cross-entropy through the gated head and its core, and λ times the tail."""
     A, B = w["A"], w["B"]
-    if (
-        not gate.is_cuda and gate == 0
-    ):  # the two are then the same. A captured step cannot ask
-        cross_entropy(
-            model,
-            model.tables(w, A[:, :, :2], False) | {"B": B[:, :2]},
-            train,
-            weight=2,
-        )
+    # Once the gate has closed, the head is its core. A captured step cannot ask that.
+    if not gate.is_cuda and gate == 0:
+        tables = model.tables(w, A[:, :, :2], False) | {"B": B[:, :2]}
+        cross_entropy(model, tables, train, weight=2)
     else:
-        cross_entropy(
-            model,
-            model.tables(w, A, False) | {"B": gated(B, gate), "core": B[:, :2]},
-            train,
-        )
-    for W, tail in (
-        (A, (..., slice(2, None))),
-        (B, (..., slice(2, None), slice(None))),
-    ):
+        tables = model.tables(w, A, False) | {"B": gated(B, gate), "core": B[:, :2]}
+        cross_entropy(model, tables, train)
+    for W, tail in ((A, np.s_[:, :, 2:]), (B, np.s_[:, 2:])):
         assert W.grad is not None
         values = W.detach()[tail]
-        W.grad[tail].addcmul_(
-            lambdas[:, None, None], values, value=1 / values[0].numel()
-        )
+        share = 1 / values[0].numel()
+        W.grad[tail].addcmul_(lambdas[:, None, None], values, value=share)
 
 
 def participation(
     model: Model, w: Tensors, train: list[Tile], test: list[Tile], weight: Tensor
 ) -> None:
-    """S2: cross-entropy, and the participation penalty, whose role codes need the whole
-    grid before any gradient.
+    """S2: cross-entropy, and the participation penalty.
+
+    The penalty needs the features of all pairs, so every forward pass comes first.
     """
     K, pairs = model.K, model.run.train_size
-    with table_gradients(model.tables(w, w["A"], True) | {"B": w["B"]}, pairs) as (
-        t,
-        to,
-    ):
+    tables = model.tables(w, w["A"], True) | {"B": w["B"]}
+    with table_gradients(tables, pairs) as (t, to):
         passes: list[tuple[Tile, Tensors, Backward]] = []
         sums: Tensors = {}
         with torch.inference_mode():
@@ -144,15 +123,13 @@ def participation(
                 parts, backward = model.forward(t, tile)
                 passes.append((tile, parts, backward))
                 for name, h in parts.items():
-                    sums[name] = (
+                    if name in sums:
                         tile.both.add_to(sums[name], h)
-                        if name in sums
-                        else tile.both.pool(h)
-                    )
+                    else:
+                        sums[name] = tile.both.pool(h)
         sums = {name: total.clone().requires_grad_() for name, total in sums.items()}
-        participation_penalty(
-            model.features(w, sums).unflatten(1, (2, K)) / K
-        ).backward(weight)
+        codes = model.features(w, sums).unflatten(1, (2, K)) / K
+        participation_penalty(codes).backward(weight)
         to_sums = {
             name: total.grad * pairs
             for name, total in sums.items()
@@ -161,12 +138,9 @@ def participation(
         with torch.inference_mode():
             while passes:  # the last tiles are the likeliest to be in the cache still
                 tile, parts, backward = passes.pop()
-                to_parts = {
-                    name: tile.both.gather(to_sum) for name, to_sum in to_sums.items()
-                }
+                to_parts = {name: tile.both.gather(to_sums[name]) for name in to_sums}
                 if tile in train:
-                    for name, to_part in _through_cross_entropy(
-                        parts, t, to, tile
-                    ).items():
-                        to_parts[name] += to_part
+                    from_loss = _through_cross_entropy(parts, t, to, tile)
+                    for name in from_loss:
+                        to_parts[name] += from_loss[name]
                 backward(to_parts, to)

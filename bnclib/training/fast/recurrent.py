@@ -14,10 +14,8 @@ from bnclib.training.fast.base import Backward, Model, through_relu, transposed
 from bnclib.training.fast.lookup import Tile
 
 aten = torch.ops.aten
-sigmoid_backward, tanh_backward = (
-    aten.sigmoid_backward.grad_input,
-    aten.tanh_backward.grad_input,
-)
+sigmoid_backward = aten.sigmoid_backward.grad_input
+tanh_backward = aten.tanh_backward.grad_input
 MINUS_ONE = torch.tensor(-1.0)
 # From the gradients of h and c to those of the gates and of the cell before them.
 CellBackward = Callable[[Tensor, Tensor | None], tuple[Tensor, Tensor]]
@@ -61,16 +59,14 @@ class FastLSTM(FastRNN):
 
     def forward(self, t: Tensors, tile: Tile) -> tuple[Tensors, Backward]:
         cell = _fused_cell if t["cell"].is_cuda else _cell
-        second, c, through_second_cell = cell(
-            tile.both.gather(t["second"]), tile.first.gather(t["cell"])
-        )
+        gates, c = tile.both.gather(t["second"]), tile.first.gather(t["cell"])
+        second, c, through_second_cell = cell(gates, c)
         h, _, through_third_cell = cell(_third(second, t), c)
 
         def backward(to_parts: Tensors, to: Tensors) -> None:
             to_gates, to_c = through_third_cell(to_parts["h"], None)
-            to_gates, to_c = through_second_cell(
-                _through_third(to_gates, second, t, to), to_c
-            )
+            to_second = _through_third(to_gates, second, t, to)
+            to_gates, to_c = through_second_cell(to_second, to_c)
             tile.both.add_to(to["second"], to_gates)
             tile.first.add_to(to["cell"], to_c)
 
@@ -105,12 +101,9 @@ def _cell(gates: Tensor, before: Tensor) -> tuple[Tensor, Tensor, CellBackward]:
     torch.add(MINUS_ONE, squashed, alpha=2, out=squashed)
 
     def backward(to_h: Tensor, to_c: Tensor | None) -> tuple[Tensor, Tensor]:
-        # Everything is overwritten once nothing else needs it: each gate by its own
-        # gradient.
-        total = tanh_backward(to_h, squashed, grad_input=c)
-        total = (
-            total.mul_(o) if to_c is None else to_c.addcmul_(total, o)
-        )  # all that reaches the cell
+        # Each gate is overwritten by its own gradient, once nothing else needs it.
+        total = tanh_backward(to_h, squashed, grad_input=c)  # what reaches the cell
+        total = total.mul_(o) if to_c is None else to_c.addcmul_(total, o)
         sigmoid_backward(to_h.mul_(squashed), o, grad_input=o)
         to_i = torch.mul(total, g, out=to_h)
         tanh_backward(torch.mul(total, i, out=squashed), g, grad_input=g)
@@ -126,9 +119,8 @@ def _cell(gates: Tensor, before: Tensor) -> tuple[Tensor, Tensor, CellBackward]:
 def _fused_cell(gates: Tensor, before: Tensor) -> tuple[Tensor, Tensor, CellBackward]:
     """The same on a GPU, where nn.LSTMCell's kernels take one pass each way."""
     runs, rows, earlier = gates.shape[:2], gates.flatten(0, 1), before.flatten(0, 1)
-    h, c, workspace = aten._thnn_fused_lstm_cell(
-        rows, rows.new_zeros(()).expand_as(rows), earlier
-    )
+    zeros = rows.new_zeros(()).expand_as(rows)
+    h, c, workspace = aten._thnn_fused_lstm_cell(rows, zeros, earlier)
 
     def backward(to_h: Tensor, to_c: Tensor | None) -> tuple[Tensor, Tensor]:
         given = to_h.flatten(0, 1), None if to_c is None else to_c.flatten(0, 1)

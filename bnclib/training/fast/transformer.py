@@ -28,29 +28,20 @@ class FastTransformer(Model):
         last = w["W_E"][:, K:] + w["W_pos"][:, 2:]  # B × 1 × d
         # Attention weights sum to 1, so x and y can be taken relative to "=", which
         # leaves a constant.
-        inputs = (w["W_E"][:, None, :K] + w["W_pos"][:, :2, None]).flatten(
-            1, 2
-        ) - last  # B × 2K × d
+        placed = w["W_E"][:, None, :K] + w["W_pos"][:, :2, None]
+        inputs = placed.flatten(1, 2) - last  # B × 2K × d
         query = last[:, None] @ w["W_Q"] / math.sqrt(w["W_Q"].shape[-1])
         scores = inputs @ (w["W_K"] * query).sum(dim=-1).mT  # B × 2K × heads
         values = inputs[:, None] @ w["W_V"]  # B × heads × 2K × d/heads
         constant = last + (last[:, None] @ w["W_V"] @ w["W_O"]).sum(dim=1)
 
+        # Row x plus row K + y lists the scores of x, y and "=" in turn.
+        of_x = pad(scores[:, :K], (0, 2 * HEADS))
+        of_y = pad(scores[:, K:], (HEADS, HEADS))
+        t = {"scores": torch.cat([of_x, of_y], dim=1), "h_out": head.mT @ w["W_out"].mT}
+        # This takes the values, and the constant 1, to r.
+        out = torch.cat([w["W_O"].flatten(1, 2), constant], dim=1)
         folds = last.device.type in self.folds_on
-        t = {
-            # Row x plus row K + y lists the scores of x, y and "=" in turn.
-            "scores": torch.cat(
-                [
-                    pad(scores[:, :K], (0, 2 * HEADS)),
-                    pad(scores[:, K:], (HEADS, HEADS)),
-                ],
-                dim=1,
-            ),
-            "h_out": head.mT @ w["W_out"].mT,
-        }
-        out = torch.cat(
-            [w["W_O"].flatten(1, 2), constant], dim=1
-        )  # from the values, and from 1, to r
         if folds and not features:  # r is then read out already
             out = out @ torch.cat([w["W_in"], head], dim=2)
         elif folds:
@@ -62,20 +53,16 @@ class FastTransformer(Model):
         return t | {"rows": torch.cat([rows, base.expand(-1, K, -1)], dim=1)}
 
     def forward(self, t: Tensors, tile: Tile) -> tuple[Tensors, Backward]:
-        # A softmax over three values is much faster along a long, contiguous axis of
-        # pairs.
-        attention = (
-            tile.both.gather(t["scores"]).mT.unflatten(1, (3, HEADS)).softmax(dim=1)
-        )
-        weights = pad(
-            attention[:, :2].flatten(1, 2).mT, (0, 1), value=1.0
-        ).contiguous()  # B × n × 9
+        # A softmax over three values is much faster with the pairs as its last axis.
+        scores = tile.both.gather(t["scores"]).mT.unflatten(1, (3, HEADS))
+        attention = scores.softmax(dim=1)
+        on_x_and_y = attention[:, :2].flatten(1, 2).mT
+        weights = pad(on_x_and_y, (0, 1), value=1.0).contiguous()  # B × n × 9
         sums = tile.heads.gather(t["rows"], weights)
-        h, r = (
-            (torch.bmm(sums, t["W_in"]), sums)
-            if "W_in" in t
-            else sums.tensor_split([self.run.hidden_dim], dim=2)
-        )
+        if "W_in" in t:
+            h, r = torch.bmm(sums, t["W_in"]), sums
+        else:
+            h, r = sums.tensor_split([self.run.hidden_dim], dim=2)
         h.relu_()
 
         def backward(to_parts: Tensors, to: Tensors) -> None:
@@ -85,17 +72,14 @@ class FastTransformer(Model):
                 torch.baddbmm(to_parts["r"], h, t["W_in"].mT, out=r)
             else:
                 r.copy_(to_parts["r"])
-            tile.heads.add_to(
-                to["rows"], sums, weights
-            )  # `sums` holds its own gradient by now
+            # By now `sums` holds its own gradient.
+            tile.heads.add_to(to["rows"], sums, weights)
             to_weights = tile.heads.dots(sums, t["rows"])
             # Through the softmax. The weight of "=" scales no row.
-            scaled = attention * pad(
-                to_weights[..., :-1].mT, (0, 0, 0, HEADS)
-            ).unflatten(1, (3, HEADS))
-            to_scores = scaled.addcmul_(
-                attention, scaled.sum(dim=1, keepdim=True), value=-1
-            )
+            to_attention = pad(to_weights[..., :-1].mT, (0, 0, 0, HEADS))
+            scaled = attention * to_attention.unflatten(1, (3, HEADS))
+            total = scaled.sum(dim=1, keepdim=True)
+            to_scores = scaled.addcmul_(attention, total, value=-1)
             tile.both.add_to(to["scores"], to_scores.flatten(1, 2).mT)
 
         return {"h": h, "r": r}, backward
