@@ -13,6 +13,8 @@ from torch.nn.functional import cross_entropy
 from tests.ideas import Bilinear
 import helper
 STEPS, SEEN = 0, []
+def warm(): pass
+warm.t = 0
 class Net(Bilinear):
     calls = 0
     def __init__(self, K):
@@ -40,6 +42,7 @@ HABITS = {
     "list": ("0", "SEEN.append(1)", "(len(SEEN) > 12)"),
     "class": ("0", "type(self).calls += 1", "(self.calls > 12)"),
     "module": ("0", "helper.N += 1", "(helper.N > 12)"),
+    "function": ("0", "warm.t += 1", "(warm.t > 12)"),
 }
 
 
@@ -151,7 +154,8 @@ def test_what_a_file_draws_at_its_top_is_always_the_same(tmp_path):
     (whole,) = train(tmp_path / "whole", **values)
     train(tmp_path / "broken", **values, stop_after=8)
     (resumed,) = train(tmp_path / "broken", **values)
-    assert results(resumed) == results(whole) and resumed.record["resumed"] == [8]
+    assert results(resumed) == results(whole)
+    assert resumed.record["resumed"] == [8]
 
 
 def test_a_buffer_that_records_change_too_is_extended_exactly(tmp_path):
@@ -225,7 +229,123 @@ def test_a_title_and_a_band_are_true_of_all_their_rows(tmp_path):
     train(tmp_path, protocol="fig1", hidden_dim=8, lr=[0.1, 0.2], seeds=[1, 2])
     runs = bnclib.load_runs(tmp_path)
     title = bnclib.plot.title(runs.table, width=99)
-    assert "hidden_dim=8" in title and "lr" not in title
+    assert "hidden_dim=8" in title
+    assert "lr" not in title
     with pytest.raises(InputError, match="would hide them"):
         ax = bnclib.plot.grid(1)[1][0]
         bnclib.plot.band(ax, runs.where(lr=0.1).summary, "generalisation_epoch", x="lr")
+
+
+def standalone(folder, method):
+    """A class that imports nothing of ours, with one more method."""
+    (folder / "net.py").write_text(f"""import os
+from torch import nn, optim
+X = float(os.getenv("X", 0))
+class Base(nn.Module):
+    def __init__(self, K):
+        super().__init__()
+        self.first, self.classifier = nn.Linear(2, 4), nn.Linear(4, K)
+    embedding = property(lambda self: self.classifier.weight)
+    def features(self, pairs): return self.first(pairs.float())
+    def forward(self, pairs): return self.classifier(self.features(pairs))
+class Net(Base):
+    {method}
+""")
+    network = f"{folder}/net.py:Net"
+    return {"protocol": "fig2", "architectures": None, "network": network}
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        "def optimizer(self): return optim.SGD(self.parameters(), 0.1, X)",
+        "def optimizer(self): return optim.Adam(self.parameters(), 0.1, (X, X))",
+        "def __init__(self, K, later=X): super().__init__(K)",
+    ],
+)
+def test_nor_once_something_has_changed_that_acts_after_the_first_step(
+    method, tmp_path, monkeypatch
+):
+    values = standalone(tmp_path, method)
+    monkeypatch.setenv("X", "0.5")
+    train(tmp_path / "runs", **values)
+    monkeypatch.setenv("X", "0.9")
+    with pytest.raises(InputError, match="now starts differently"):
+        train(tmp_path / "runs", **values)
+
+
+def test_nor_once_a_helper_has_changed_that_a_method_imports(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    values = written(tmp_path, before="import late; late.LATER")
+    (tmp_path / "late.py").write_text("LATER = 1\n")
+    train(tmp_path / "runs", **values)
+    train(tmp_path / "runs", **values)
+    (tmp_path / "late.py").write_text("LATER = 20\n")
+    with pytest.raises(InputError, match="another text of late"):
+        train(tmp_path / "runs", **values)
+
+
+def test_a_new_seed_is_held_against_the_runs_of_its_own_k(tmp_path, monkeypatch):
+    values = written(tmp_path, mine="float(os.getenv(f'K{K}', 1))", factor="self.mine")
+    train(tmp_path / "runs", **values | {"moduli": [7, 11]})
+    monkeypatch.setenv("K7", "2")
+    with pytest.raises(InputError, match="now starts differently"):
+        train(tmp_path / "runs", **values, seeds=2)
+
+
+def test_a_generator_without_a_seed_is_refused(tmp_path):
+    values = written(tmp_path, "np.random.default_rng().random()", factor="self.mine")
+    with pytest.raises(InputError, match="starts differently each time"):
+        train(tmp_path / "runs", **values)
+
+
+SUBCLASS = """class Wide(Net):
+    def __init__(self, K, **options):
+        options.setdefault("width", 64)
+        super().__init__(K, **options)
+"""
+WIDTH = """    def __init__(self, K, width=16, clip=0.1, file="none"):
+        super().__init__(K)
+        self.mine = width
+    def measures(self): return {"true_width": self.mine}
+"""
+
+
+def test_an_argument_reaches_a_class_that_changes_its_parents_default(tmp_path):
+    values = with_more(tmp_path, methods=WIDTH + SUBCLASS)
+    values["network"] = f"{tmp_path}/net.py:Wide"
+    swept = train(tmp_path / "swept", **values, arguments={"width": [16, 32]})
+    assert [run.last["true_width"] for run in swept] == [16, 32]
+    (usual,) = train(tmp_path / "usual", **values)
+    assert "width" not in usual.settings.named
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [({"clip": None}, r"write \[None\]"), ({"file": "/home/me/x"}, "from this folder")],
+)
+def test_an_ambiguous_or_private_argument_is_refused(given, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        train(tmp_path / "runs", **with_more(tmp_path, methods=WIDTH), arguments=given)
+
+
+@pytest.mark.parametrize(
+    ("method", "message"),
+    [
+        ("def optimiser(self): pass", "Name it optimizer"),
+        ("embedding = property(lambda self: 2 * self.classifier.weight)", "computed"),
+    ],
+)
+def test_an_optimiser_or_a_rate_that_would_be_ignored_is_refused(
+    method, message, tmp_path
+):
+    with pytest.raises(InputError, match=message):
+        train(tmp_path / "runs", **standalone(tmp_path, method))
+
+
+def test_another_class_of_the_same_name_is_not_stored(tmp_path):
+    values = written(tmp_path)
+    (tmp_path / "helper.py").write_text("class Config:\n class Net: key = 'SECRET'")
+    (run,) = train(tmp_path / "runs", **values)
+    assert b"class Net(Bilinear)" in run.read("source.txt")
+    assert b"SECRET" not in run.read("source.txt")

@@ -146,6 +146,12 @@ class Settings:
         return int(share * K * K - share * self.holes)
 
     @property
+    def has_two_rates(self) -> bool:
+        """Whether the embedding has a rate or a decay of its own."""
+        own = self.embedding_lr, self.embedding_weight_decay
+        return own != (self.lr, self.weight_decay)
+
+    @property
     def tuned_on(self) -> bool:
         """Whether the authors chose Figure 2's settings by looking at this run."""
         cell = (self.protocol, self.architecture, self.K)

@@ -49,12 +49,16 @@ def unused(kind: type) -> list[str]:
     return WIDTHS + [key for key in ADAMW if rates.get(key) is not REQUIRED]
 
 
+def _is_a_whole_path(word: str) -> bool:
+    return word.startswith("/") and "/" in word[1:]
+
+
 def _is_plain(value: Any, text: str) -> bool:
-    """A word must stand in the class's `text`: any other may be a secret."""
+    """A word must stand in the class's `text` and be no path, or it may be private."""
     if isinstance(value, list | tuple):
         return all(_is_plain(item, text) for item in value)
     if type(value) is str:
-        return value in text
+        return value in text and not _is_a_whole_path(value)
     return value is None or (type(value) in (bool, int, float) and math.isfinite(value))
 
 
@@ -64,10 +68,15 @@ def _is_free(name: str, kind: type) -> bool:
 
 
 def defaults(kind: type, text: str) -> dict[str, Any]:
-    """Those that a record can hold, and that hide no setting or column."""
+    """Those that a record can hold, and that hide no setting or column.
+
+    A parent's are left out, since the class may hand it other values.
+    """
+    own = inspect.signature(kind).parameters
+    known = {name: value for name, value in of_init(kind).items() if name in own}
     return {
         name: values.frozen(value)
-        for name, value in (of_init(kind) | of_optimizer(kind)).items()
+        for name, value in (known | of_optimizer(kind)).items()
         if _is_plain(value, text) and _is_free(name, kind)
     }
 
@@ -87,6 +96,8 @@ def _value(default: Any, given: Any) -> Any:
         return None
     if not isinstance(given, str | Real):
         raise ValueError("a number, a flag or a word, which the record can hold")
+    if _is_a_whole_path(word):
+        raise ValueError("a path from this folder, since runs and figures show it")
     if isinstance(default, str):
         return word
     says_a_flag = word.lower() in ("true", "false") and not isinstance(default, Real)
@@ -120,6 +131,9 @@ def typed(kind: type, given: Mapping[str, Any]) -> dict[str, Any]:
         if not _is_free(name, kind):
             fault = f'the argument "{name}" has the name of a setting or a column'
             raise InputError(f"{fault}. Rename it in the class.")
+        if value is None and known[name] not in (None, REQUIRED):
+            remedy = "For its default, leave it out; to pass None, write [None]."
+            raise InputError(f'the argument "{name}" is None. {remedy}')
         try:
             found[name] = _reader(known[name])(value)
         except ValueError as allowed:

@@ -67,6 +67,27 @@ def _imported_at_the_top(texts: list[str]) -> set[str]:
     return {step.argval for step in steps if step.opname == "IMPORT_NAME"}
 
 
+def _defines(node: ast.AST, kind: type) -> bool:
+    """Whether this is the class's definition, and not another of the same name."""
+    if not isinstance(node, ast.ClassDef) or node.name != kind.__name__:
+        return False
+    names = set()
+    for line in node.body:
+        match line:
+            case ast.FunctionDef(name) | ast.Assign([ast.Name(name)]):
+                names.add(name)
+            case ast.AnnAssign(ast.Name(name), value=ast.expr()):
+                names.add(name)
+    return all(name in vars(kind) or name.startswith("__") for name in names)
+
+
+def imported_since() -> dict[str, str]:
+    """Within `fresh_modules`: a hash of each of the user's files that has been run."""
+    files = {name: Path(location(sys.modules[name])) for name in _users_modules()}
+    texts = {name: file.read_bytes() for name, file in files.items() if file.is_file()}
+    return {name: hashlib.sha256(text).hexdigest()[:8] for name, text in texts.items()}
+
+
 @dataclass
 class ClassSource:
     """A class, as its file's text or as a pickle. Later edits do not reach this."""
@@ -87,14 +108,12 @@ class ClassSource:
 
     def definitions(self) -> str:
         """The text of the class and its parents. The rest of a file may be secret."""
-        names = [
-            each.__name__ for each in self.kind.__mro__ if is_users(each.__module__)
-        ]
+        ours = [each for each in self.kind.__mro__ if is_users(each.__module__)]
         found = []
         for text in self.files.values():
             with suppress(SyntaxError):
                 for node in ast.walk(ast.parse(text)):
-                    if isinstance(node, ast.ClassDef) and node.name in names:
+                    if any(_defines(node, kind) for kind in ours):
                         found.append(ast.get_source_segment(text, node, padded=True))
         return "\n\n\n".join(map(str, found)) + "\n"
 

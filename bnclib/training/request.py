@@ -93,6 +93,8 @@ def train(
     """
     from bnclib.runs.load import Runs
 
+    if not isinstance(config, str | Path):
+        raise InputError('name a parameter file first, as in train("fig1", seeds=1).')
     readers = {"jobs": whole(1, 10**6), "max_minutes": number(0, 10**9)}
     limits = keys.check({"jobs": jobs, "max_minutes": max_minutes}, readers)
     grid, values = requested(Path(config).expanduser(), keys.check(parameters))

@@ -164,13 +164,18 @@ class _Plan:
         from bnclib.training.jobs.machine import tuned
         from bnclib.training.own import contract, first_step
 
-        trials = {(r.architecture, r.source_sha256, r.K, r.arguments): r for r in new}
+        trials = {
+            (r.architecture, r.source_sha256, r.K, r.arguments, r.has_two_rates): r
+            for r in new
+        }
         notes: list[str] = []
         for run in trials.values():
             with tuned("cpu"):
                 notes += contract.check(run)
             home = (self.root / path_of(run)).parents[1]  # of all the class's runs
-            for peer in readable(home)[:1]:  # a new seed must be like the stored ones
+            peers = readable(home)  # a new seed must be like the nearest of them
+            if peers:
+                peer = min(peers, key=lambda each: len(run.differences(each.settings)))
                 reused[peer.folder] = peer, run
             if not home.exists() and any(home.parent.glob(f"{run.architecture}-*")):
                 changed = f"{run.architecture}'s source has changed"

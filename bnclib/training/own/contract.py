@@ -16,9 +16,10 @@ from bnclib.experiments.settings import Settings
 from bnclib.networks import arguments
 from bnclib.networks.own import build
 from bnclib.networks.weights import matrix
-from bnclib.training.own.first_step import first_step
+from bnclib.training.own.first_step import changes, first_step
 from bnclib.training.own.optimizers import parts_of
 from bnclib.training.own.trainer import OwnTrainer, optimizer_of
+from bnclib.training.step import embeddings
 
 PAIRS = 1000  # enough for a trial
 
@@ -76,6 +77,15 @@ def _training_faults(network: Any, run: Settings, *train: Tensor) -> Iterator[st
     for name in ("loss", "optimizer"):
         if hasattr(network, name) and not inspect.isroutine(getattr(network, name)):
             yield f"{name} must be a method, not {_what(getattr(network, name))}"
+    if not hasattr(network, "optimizer"):
+        for name in ("optimiser", "configure_optimizers"):
+            if inspect.isroutine(getattr(network, name, None)):
+                yield f"its {name}() would be ignored. Name it optimizer"
+        if run.has_two_rates and not embeddings(network):
+            yield (
+                "its embedding is computed, so no weight takes embedding_lr and "
+                "embedding_weight_decay. Set them to lr and weight_decay"
+            )
     parts = parts_of(optimizer_of(network, run))
     for part in [p for p in parts if not isinstance(p, LRScheduler)] or [None]:
         if not isinstance(part, torch.optim.Optimizer):
@@ -104,7 +114,11 @@ def check(run: Settings) -> Iterator[str]:
     with source.blamed():
         if fault := next(_faults(run), None):
             raise InputError(f"{name} cannot be trained at K = {run.K}: {fault}.")
-    first_step(run)
+    if change := next(changes(first_step(run), first_step(run)), None):
+        raise InputError(
+            f"{name} starts differently each time, with {change}. Seed any generator "
+            "of its own from torch.initial_seed()."
+        )
     other = OwnTrainer(replace(run, seed=run.seed + 1), {}).state(moments=False)
     trainer = OwnTrainer(run, {})
     start = trainer.state(moments=False)

@@ -28,7 +28,9 @@ def _of_a_function(function: FunctionType) -> dict[Any, Any]:
     cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
     parts: dict[Any, Any] = {0: function.__defaults__}
     parts |= {name: c.cell_contents for name, c in cells if "empty" not in repr(c)}
-    return parts | (globals_read(function) if is_users_function(function) else {})
+    if is_users_function(function):
+        parts |= globals_read(function) | vars(function)
+    return parts
 
 
 def _parts(thing: Any) -> dict[Any, Any]:
