@@ -19,9 +19,8 @@ from bnclib.training.start import starting_weights
 
 
 def peak_gigabytes() -> float:
-    return (
-        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 10**9
-    )  # Linux counts in kB
+    # Linux counts in kB.
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 10**9
 
 
 def train(run: Settings) -> tuple[float, float]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import charset_normalizer
 
 from bnclib.errors import InputError
-from bnclib.outputs import is_stream
+from bnclib.outputs import is_stream, typed
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,6 +21,20 @@ PACKAGE = Path(__file__).resolve().parent
 INSTALLED = (PACKAGE / "_bundle").is_dir()
 PROJECT = PACKAGE / "_bundle" if INSTALLED else PACKAGE.parent
 PAPER_DATA = PROJECT / "paper_data"
+
+
+def data_folder(data: str | os.PathLike[str] | None) -> Path:
+    """The path that a user names. None or `bundled` is the book's runs folder."""
+    path = typed("bundled" if data is None else data)
+    is_ours = data is None or not Path("bundled").exists()
+    if path.parts[:1] == ("bundled",) and is_ours:
+        return PAPER_DATA / path.relative_to("bundled")
+    return path
+
+
+def project() -> Path:
+    """The user's folder that holds `notebooks` and `parameters`."""
+    return Path.cwd().parent if Path.cwd().name == "notebooks" else Path.cwd()
 
 
 def walk(root: Path) -> list[Path]:

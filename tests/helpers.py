@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 import torch
 
+from bnclib.commands.main import main
 from bnclib.experiments import parameters
 from bnclib.runs.folders import Finder
 from bnclib.runs.store import TABLE, digest, read_run, write_record
@@ -36,10 +37,15 @@ def needs(present, reason):
         (pytest.fail if os.environ.get("BNC_SKIP_NOTHING") else pytest.skip)(reason)
 
 
-def bnc(*arguments, **options):
-    """Run the command in a process of its own."""
+def cli(words, *more):
+    """Run the command in this process. Only `words` is split at its spaces."""
+    return main([*words.split(), *map(str, more)])
+
+
+def bnc(words, *more, **options):
+    """The same, in a process of its own."""
     return subprocess.run(
-        [*BNC, *map(str, arguments)],
+        [*BNC, *words.split(), *map(str, more)],
         capture_output=True,
         text=True,
         check=False,

@@ -13,7 +13,7 @@ from bnclib.commands.main import main
 from bnclib.evidence import audit, judge_interventions
 from bnclib.notebook import spread
 from bnclib.training.request import runs_of
-from tests.helpers import contents, train, work_here
+from tests.helpers import cli, contents, train, work_here
 from tests.test_evidence import arm
 
 SMALL = {
@@ -33,10 +33,8 @@ def sweep(tmp_path_factory):
     train(root, lr=0.01, **SMALL)
     before = contents(root)
     train(root, lr=[0.01, 0.001], **SMALL)
-    assert (
-        len(list(root.rglob("run.json"))) == 10
-        and before.items() <= contents(root).items()
-    )
+    assert len(list(root.rglob("run.json"))) == 10
+    assert before.items() <= contents(root).items()
     return root
 
 
@@ -49,7 +47,8 @@ def test_a_run_that_a_folder_holds_twice_counts_once(sweep, tmp_path):
     first = root / "fig1/mlp/K7/seed_1"
     shutil.copytree(first, first / "lr_0.01", ignore=shutil.ignore_patterns("lr_*"))
     runs = load_runs(root, protocol=["fig1", "fig1"])
-    assert len(runs) == len(runs + runs) == 10 and audit(root) == audit(sweep)
+    assert len(runs) == len(runs + runs) == 10
+    assert audit(root) == audit(sweep)
     assert {
         cell["n"] for claim in audit(root)["exploratory"] for cell in claim["cells"]
     } == {5}
@@ -119,7 +118,7 @@ def test_an_unfinished_run_is_named_and_a_missing_value_counted(tmp_path):
 
 
 def test_an_audit_that_finds_nothing_says_so(sweep, capsys):
-    assert main(["audit", "--data", str(sweep.parent)]) == 0
+    assert cli("audit --data", sweep.parent) == 0
     assert "no finished runs that a claim fits" in capsys.readouterr().out
 
 
@@ -143,9 +142,9 @@ def test_a_task_without_a_cyclic_order_gets_no_cyclic_verdict(tmp_path):
             **SMALL | {"moduli": 8, "seeds": 1},
         )
         keys = {claim["key"] for claim in audit(Runs(runs))["exploratory"]}
+        assert "fig1_rank_two" in keys
         assert (
-            "fig1_rank_two" in keys
-            and bool(
+            bool(
                 keys
                 & {"fig1_classifier_ring", "fig1_order", "fig1_classifier_own_plane"}
             )
@@ -195,11 +194,9 @@ def test_the_delay_shows_seeds_that_never_get_there_and_counts_them_as_the_lates
     figure = Figure()
     plot.delay(figure.subplots(), runs, "lr")
     drawn = plot.drawn(figure).groupby("label")["y"].agg(list)
-    assert (
-        drawn["a seed"] == [100, 300, 100]
-        and drawn["censored: at least"] == [300, 400]
-        and drawn["never fits"] == [500]
-    )
+    assert drawn["a seed"] == [100, 300, 100]
+    assert drawn["censored: at least"] == [300, 400]
+    assert drawn["never fits"] == [500]
     assert drawn["median"] == pytest.approx([300, np.nan], nan_ok=True)
 
 
@@ -264,7 +261,8 @@ def test_each_run_keeps_the_default_that_it_had(tmp_path, monkeypatch):
     usual = of_a_class(tmp_path, "a")
     monkeypatch.setenv("GAIN", "2")
     both = usual + of_a_class(tmp_path, "b", seeds=2)
-    assert list(both.summary["gain"]) == [1, 2] and len(both.apart()) == 2
+    assert list(both.summary["gain"]) == [1, 2]
+    assert len(both.apart()) == 2
 
 
 def test_a_class_named_like_our_model_is_apart_from_it(tmp_path):

@@ -92,15 +92,15 @@ def test_the_slider_moves_the_points_by_hand_by_keyboard_and_by_itself(site, pag
 
         expect(frame.locator("output")).to_have_text("epoch 10000")
         last = points()
-        slider.evaluate(
-            "s => { s.value = 38.8; s.dispatchEvent(new Event('input')) }"
-        )  # log(1 + 5) / log(1 + 100)
+        # log(1 + 5) / log(1 + 100).
+        slider.evaluate("s => { s.value = 38.8; s.dispatchEvent(new Event('input')) }")
         expect(frame.locator("output")).to_have_text("epoch 500")
         thumb, cursor = slider.bounding_box(), frame.locator("#cursor").bounding_box()
         assert thumb["x"] + 8 + 0.388 * (thumb["width"] - 16) == pytest.approx(
             cursor["x"], abs=5
         )
-        assert len(last) == 2 * 97 and np.mean(np.array(points()) != last) > 0.9
+        assert len(last) == 2 * 97
+        assert np.mean(np.array(points()) != last) > 0.9
         slider.press("End")
         assert points() == last
     slider.press("Home")
@@ -117,7 +117,8 @@ def test_a_slider_is_light_and_shows_the_last_epoch_without_scripts(site, browse
         (site / "watch.html").read_text("utf-8"),
         re.DOTALL,
     )
-    assert len(frames) == 6 and max(len(frame.encode()) for frame in frames) < 500_000
+    assert len(frames) == 6
+    assert max(len(frame.encode()) for frame in frames) < 500_000
     page = browser.new_page(java_script_enabled=False, offline=True)
     page.goto((site / "watch.html").as_uri())
     expect(
@@ -279,11 +280,9 @@ def test_the_network_in_the_page_scores_as_pytorch_does(site, page):
     assert shown() == accuracy(*range(1, 49))
     before = widget.locator("#logits").inner_html()
     widget.get_by_role("button", name="Only the plotted ring").click()
-    assert (
-        shown() == accuracy(10)
-        and shown() < 30
-        and widget.locator("#logits").inner_html() != before
-    )
+    assert shown() == accuracy(10)
+    assert shown() < 30
+    assert widget.locator("#logits").inner_html() != before
     widget.get_by_role("button", name="frequency 22,").click()
     assert shown() == accuracy(10, 22)
     for key in [*["ArrowRight"] * 6, "Space"]:
@@ -360,12 +359,10 @@ def test_a_reader_trains_depths_2_and_4_by_keyboard_and_can_stop(site, page):
         button.press("Enter")
         expect(now).to_contain_text("Step 1000:", timeout=240_000)
         ends[depth] = list(map(float, re.findall(r"[\d.]*\d", now.inner_text())[1:]))
-    assert (
-        ends["2"][0] == 11
-        and ends["2"][2] < 0.15
-        and 2 <= ends["4"][0] <= 5
-        and ends["4"][2] > 0.8
-    )
+    assert ends["2"][0] == 11
+    assert ends["2"][2] < 0.15
+    assert 2 <= ends["4"][0] <= 5
+    assert ends["4"][2] > 0.8
     assert min(ends["2"][1], ends["4"][1]) >= 90
     button.press("Enter")
     button.press("Enter")
@@ -422,7 +419,5 @@ def test_the_ablations_downloads_hold_the_independent_check_values(site):
 
 def test_no_descent_beats_the_polygon_and_most_find_it(site):
     descents = pd.read_csv(site / "figures/polygon.csv")
-    assert (
-        descents["excess"].min() > -1e-9
-        and (descents.query("K <= 8")["uneven"] < 0.01).all()
-    )
+    assert descents["excess"].min() > -1e-9
+    assert (descents.query("K <= 8")["uneven"] < 0.01).all()

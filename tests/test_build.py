@@ -16,9 +16,8 @@ from playwright.sync_api import expect
 
 from bnclib import plot
 from bnclib.book import build, contents, exits, inputs
-from bnclib.commands.main import main
 from tests import helpers
-from tests.helpers import BNC, ROOT, copy_runs, wait_for
+from tests.helpers import BNC, ROOT, cli, copy_runs, wait_for
 from tests.pages import chromium, code, text, write_notebook
 
 SLEEP = "import time\ntime.sleep(300)"
@@ -56,7 +55,7 @@ def project(tmp_path, monkeypatch):
 
 def bnc_book(project, *options):
     folders = ["--source", project, "--output", project / "site"]
-    return main(["book", *map(str, [*folders, *options])])
+    return cli("book", *map(str, [*folders, *options]))
 
 
 def read(project, name):
@@ -133,8 +132,11 @@ def test_an_ordinary_notebook_reads_as_in_jupyterlab(ordinary, page):
     for shown in ("size 2 007", "hello 42", "ZeroDivisionError", "the end"):
         assert shown in outputs
     words = page.inner_text("article")
-    assert "never ran" not in outputs and "raise SystemExit" in words
-    assert "secret" not in words and "graph LR" in words and "% kept" in words
+    assert "never ran" not in outputs
+    assert "raise SystemExit" in words
+    assert "secret" not in words
+    assert "graph LR" in words
+    assert "% kept" in words
     expect(page.locator("article mjx-container[display]")).to_have_count(2)
     expect(page.locator("article s")).to_have_text("old")
     links = page.locator("article p a.external:not(.bnc-exit a)").all_inner_texts()
@@ -163,7 +165,8 @@ def test_pictures_links_and_plotly_work_and_a_copy_has_its_own_downloads(
     assert downloads["original"] == ["mine", "n\n1\n", "n\n1\n"]
     assert downloads["same {2}"] == ["n\n2\n"]
     widths = page.locator("article img").evaluate_all("a => a.map(i => i.naturalWidth)")
-    assert len(widths) == 2 and min(widths) > 0
+    assert len(widths) == 2
+    assert min(widths) > 0
     assert "![kept](data.csv)" in page.inner_text("article")
     points = page.frame_locator("iframe").locator(".point")
     expect(points).to_have_count(2, timeout=60_000)
@@ -237,10 +240,7 @@ def with_a_site(project):
 
 @pytest.mark.parametrize(
     ("source", "cause"),
-    [
-        ("1 / 0", "ZeroDivisionError"),
-        ("import os\nos._exit(1)", "The kernel died"),
-    ],
+    [("1 / 0", "ZeroDivisionError"), ("import os\nos._exit(1)", "The kernel died")],
 )
 def test_a_failure_names_its_cell_stops_the_others_and_leaves_the_site(
     source, cause, project, capsys

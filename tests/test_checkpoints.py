@@ -18,9 +18,9 @@ from torch.nn.utils import parametrizations, prune
 
 import bnclib
 from bnclib import theory
-from bnclib.commands.main import main
 from bnclib.files import PAPER_DATA
 from bnclib.measuring.readers.matrices import MatrixFile
+from tests.helpers import cli
 
 HEAD = torch.tensor(
     theory.ring(23, 5) @ np.random.default_rng(0).standard_normal((2, 16)),
@@ -60,7 +60,7 @@ def whole_model():
 def run(capsys):
     def measure(*arguments):
         """The report, or the error."""
-        status = main(["measure", *map(str, arguments), "--json"])
+        status = cli("measure", *map(str, arguments), "--json")
         out, error = capsys.readouterr()
         assert status == 0 or (status == 2 and error.count("\n") == 1)
         return error or json.loads(out)
@@ -187,12 +187,10 @@ def test_a_checkpoint_that_tries_to_run_code_cannot(options, tmp_path, run):
     for call in calls:
         torch.save({"w": HEAD, "trap": call}, tmp_path / "w.pt", **options)
         result = run(tmp_path / "w.pt")
-        assert not ran.exists() and (
-            "run code" in result if isinstance(result, str) else is_the_head(result)
-        )
-        torch.load(
-            tmp_path / "w.pt", weights_only=False
-        )  # the trap does work, on a reader that lets it
+        assert not ran.exists()
+        assert "run code" in result if isinstance(result, str) else is_the_head(result)
+        # The trap does work, on a reader that lets it.
+        torch.load(tmp_path / "w.pt", weights_only=False)
         ran.rmdir() if ran.is_dir() else ran.unlink()
 
 
@@ -227,7 +225,8 @@ def test_rows_are_picked_in_the_order_given_and_the_limit_is_on_those(tmp_path, 
     assert is_the_head(run(tmp_path, "--key", "wte.weight", "--rows", listed))
     assert is_the_head(run(tmp_path / "w.npy", "--rows", str(tokens.tolist())))
     assert is_the_head(run(tmp_path / "W_U.pt", "--columns", listed))
-    assert "--rows" in run(tmp_path) and "limit" in run(tmp_path, "--rows", "0:6000")
+    assert "--rows" in run(tmp_path)
+    assert "limit" in run(tmp_path, "--rows", "0:6000")
 
 
 @pytest.mark.parametrize("rows", ["3:26", "3:-2", "3:10,10,11:26", "25:2:-1"])
@@ -279,16 +278,14 @@ def test_the_order_that_a_multiplication_run_suggests_shows_its_ring(
     capsys.readouterr()
     (path,) = tmp_path.rglob("weights.safetensors")
     W_U = torch.zeros(16, 10)
-    for exponent in range(
-        10
-    ):  # 2 generates the residues 1 to 10, which are the classes 0 to 9
+    # 2 generates the residues 1 to 10, which are the classes 0 to 9.
+    for exponent in range(10):
         W_U[:2, 2**exponent % 11 - 1] = torch.tensor(theory.ring(10)[exponent])
     save_file({"W_U": W_U}, path)
     report = run(path)
     (advice,) = [note for note in report["notes"] if "a ring may be" in note]
-    assert (
-        report["shape"] != "ring" and run(path, *advice.split()[-2:])["shape"] == "ring"
-    )
+    assert report["shape"] != "ring"
+    assert run(path, *advice.split()[-2:])["shape"] == "ring"
 
 
 def test_an_embedding_with_other_tokens_than_its_head(tmp_path, run):
@@ -309,9 +306,8 @@ def test_features_and_labels_share_a_file_under_any_names(tmp_path, run):
 
 
 def test_the_bias_beside_a_head_counts_for_nc4(tmp_path, run):
-    bias = torch.zeros(25).index_fill(
-        0, torch.tensor(2), 100
-    )  # so that class 0 always wins
+    # So that class 0 always wins.
+    bias = torch.zeros(25).index_fill(0, torch.tensor(2), 100)
     torch.save(
         {"head.weight": torch.cat([torch.ones(2, 16), HEAD]), "head.bias": bias},
         tmp_path / "w.pt",
@@ -325,4 +321,5 @@ def test_the_bias_beside_a_head_counts_for_nc4(tmp_path, run):
         run(tmp_path / "w.npy", "--bias", tmp_path / "b.csv", *examples)["nc4"]
         == 1 / 23
     )
-    assert is_the_head(alone := run(*examples)) and alone["nearest_mean_accuracy"] == 1
+    assert is_the_head(alone := run(*examples))
+    assert alone["nearest_mean_accuracy"] == 1

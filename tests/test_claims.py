@@ -9,10 +9,9 @@ import pytest
 import torch
 
 from bnclib import InputError, Runs, load_runs
-from bnclib.commands.main import main
 from bnclib.evidence import Claim, audit, judge_interventions, tally
 from bnclib.notebook import count, runs_that_meet, stands, verdict_table
-from tests.helpers import copy_runs
+from tests.helpers import cli, copy_runs
 from tests.test_evidence import ALIVE, made
 
 
@@ -59,7 +58,8 @@ def test_each_group_of_alike_runs_has_a_row(sweep):
 def test_thresholds_are_used_or_refused(sweep):
     claim = Claim("It fits", fits)
     rows = claim.judge(sweep, level=0.96)
-    assert list(rows["k"]) == [0, 6] and "over 0.96" in rows["rule"][0]
+    assert list(rows["k"]) == [0, 6]
+    assert "over 0.96" in rows["rule"][0]
     assert claim.judge(sweep, contradicted=0.4)["verdict"][0] == "contradicted"
     assert set(claim.judge(sweep, fewest_seeds=7)["verdict"]) == {"too few runs"}
     with pytest.raises(InputError, match='Did you mean "level"'):
@@ -107,6 +107,8 @@ def test_arms_pair_the_runs_of_a_seed(sweep):
         assert claim.judge(runs)[["k", "n"]].values.tolist() == [[4, 7]]
     with pytest.raises(InputError, match='Did you mean "lr"'):
         Claim("Faster", better, arms="lrr").judge(runs)
+    with pytest.raises(InputError, match="lr = 0.02, .* have 0.01, 0.1"):
+        Claim("Faster", better, arms=[{"lr": 0.1}, {"lr": 0.02}]).judge(runs)
 
 
 @pytest.mark.parametrize("arms", ["lr", [{"lr": 0.1}, {"lr": 0.01}]])
@@ -149,6 +151,7 @@ def test_a_table_without_an_order_gets_none_however_a_rule_reads_it():
     for given, rule in [
         (runs, lambda run: run.table[score].max() > 0.9),
         (runs, lambda run: max(run.final["classifier_fourier_power"]) > 0.5),
+        (runs.summary, lambda rows: rows["classifier_onset"] > 0),
         (runs.summary, lambda rows: rows.classifier_best_cyclic_score > 0.9),
     ]:
         assert set(Claim("A ring", rule).judge(given)["n"]) == {0}
@@ -172,7 +175,8 @@ def test_a_tally_counts_values_and_leaves_out_what_is_missing():
 
 
 def test_a_tally_refuses_several_rows_of_a_seed(sweep):
-    for table in (sweep.summary, sweep.table, sweep.summary.set_index("seed")):
+    few = sweep.summary.query("seed < 3")
+    for table in (sweep.summary, sweep.table, sweep.summary.set_index("seed"), few):
         with pytest.raises(InputError, match="one outcome for each seed"):
             count(table["train_accuracy"] > 0.9)
     alike = sweep.summary.query("lr == 0.1")
@@ -183,12 +187,17 @@ def test_a_users_claim_is_shown_as_ours_are(sweep, shown):
     judged = Claim("It <b>fits</b> | $x$", fits, planned=True).judge(sweep)
     verdict_table([judged, Claim("Never", lambda run: False).judge(sweep)])
     heading, _, first, second = shown[0].splitlines()
-    assert heading.count("lr") == 2 and first.count("|") == 4
-    assert "planned" in first and "Training accuracy ends over 0.9." in first
-    assert "<b>fits" not in first and "$" not in first
-    assert "chosen afterwards" in second and "contradicted" in second
+    assert heading.count("lr") == 2
+    assert first.count("|") == 4
+    assert "planned" in first
+    assert "Training accuracy ends over 0.9." in first
+    assert "<b>fits" not in first
+    assert "$" not in first
+    assert "chosen afterwards" in second
+    assert "contradicted" in second
     assert runs_that_meet(judged) == "8 of 12"
-    assert not stands(judged) and stands(judged.query("lr == 0.1"))
+    assert not stands(judged)
+    assert stands(judged.query("lr == 0.1"))
 
 
 def test_a_study_that_only_shares_its_name_with_ours_gets_none_of_our_claims(sweep):
@@ -205,7 +214,7 @@ def test_the_audit_takes_claims_from_the_notebooks_and_never_from_runs(
     tmp_path, monkeypatch, capsys
 ):
     def judged(data):
-        assert main(["audit", "--data", str(data), "--json"]) == 0
+        assert cli("audit --data", data, "--json") == 0
         found = json.loads(capsys.readouterr().out)["interventions"]
         return [claim["key"] for claim in found]
 
@@ -219,3 +228,24 @@ def test_the_audit_takes_claims_from_the_notebooks_and_never_from_runs(
     assert judged(runs) == judged(study) == ["always"]
     monkeypatch.chdir(runs)
     assert judged(runs) == judged(study) == []
+
+
+def test_a_rule_may_read_the_summary_of_a_task_without_an_order():
+    runs = load_runs(study="own_table")
+    claim = Claim("It fits", lambda run: Runs(run).summary["fit_epoch"].notna())
+    assert claim.judge(runs)["k"].sum() == runs.summary["fit_epoch"].count() > 0
+
+
+def test_arms_may_be_models_though_their_widths_differ():
+    runs = load_runs(protocol="fig2", K=97, seed=[1, 2])
+    every = Claim("All four", lambda *sweep: len(sweep) == 4, arms="architecture")
+    assert every.judge(runs)[["k", "n"]].values.tolist() == [[2, 2]]
+    pair = [{"architecture": "mlp"}, {"architecture": "transformer"}]
+    wider = Claim("Any", lambda a, b: b.settings.embedding_dim == 128, arms=pair)
+    assert wider.judge(runs)[["k", "n"]].values.tolist() == [[2, 2]]
+
+
+@pytest.mark.parametrize("arms", [[0.1, 1], ["lr"]])
+def test_arms_that_are_no_settings_are_refused(arms):
+    with pytest.raises(InputError, match="list of dicts"):
+        Claim("Any", fits, arms=arms)

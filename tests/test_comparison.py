@@ -9,7 +9,7 @@ import pytest
 import bnclib
 from bnclib import InputError, Tracker
 from bnclib.commands.main import main
-from tests.helpers import ROOT, contents, copy_runs, edit_table, train
+from tests.helpers import ROOT, cli, contents, copy_runs, edit_table, train
 
 TINY = {
     "protocol": "fig1",
@@ -62,9 +62,8 @@ def test_each_source_and_variant_has_its_own_mean_band_and_count(folder, tmp_pat
         [pd.read_csv(path)["test_loss"].iloc[-1] for path in group] for group in groups
     ]
     values.insert(2, [10, 20, 30])
-    assert list(last["source"]) == ["sweep", "sweep", "log.csv", "other"] and list(
-        last["seeds"]
-    ) == [5, 5, 3, 2]
+    assert list(last["source"]) == ["sweep", "sweep", "log.csv", "other"]
+    assert list(last["seeds"]) == [5, 5, 3, 2]
     np.testing.assert_allclose(
         last["test_loss_mean"], [np.mean(each) for each in values], rtol=1e-6
     )
@@ -108,20 +107,16 @@ def test_bundled_is_the_baseline_of_the_same_protocol_and_modulus(tmp_path):
     train(tmp_path, **TINY | {"moduli": 97, "epochs": 1})
     count = len(list((ROOT / "paper_data/fig1/mlp/K97").iterdir()))
     baseline, ours = labels(bnclib.compare("test_accuracy", "bundled", tmp_path))
-    assert baseline == f"bundled, MLP ({count} seeds)" and ours.split()[-3:] == [
-        "(1",
-        "seed,",
-        "exploratory)",
-    ]
+    assert baseline == f"bundled, MLP ({count} seeds)"
+    assert ours.split()[-3:] == ["(1", "seed,", "exploratory)"]
 
 
 def test_curves_of_s1_stand_beside_those_without_a_lambda():
     figure = bnclib.compare(
         "test_loss", protocol=["fig_s1", "dense"], architecture="mlp", K=97, seed=1
     )
-    assert len(labels(figure)) == 9 and "fig_s1, MLP, λ = 0.5 (1 seed)" in labels(
-        figure
-    )
+    assert len(labels(figure)) == 9
+    assert "fig_s1, MLP, λ = 0.5 (1 seed)" in labels(figure)
 
 
 @pytest.mark.parametrize(
@@ -141,8 +136,9 @@ def test_curves_of_s1_stand_beside_those_without_a_lambda():
 )
 def test_bad_input_is_a_short_error_and_writes_nothing(words, message, folder, capsys):
     before = contents(folder)
-    assert main(["plot", *words.split()]) == 2
-    assert message in capsys.readouterr().err and contents(folder) == before
+    assert cli("plot", *words.split()) == 2
+    assert message in capsys.readouterr().err
+    assert contents(folder) == before
 
 
 def test_a_filter_chooses_a_logs_rows_by_its_column(tmp_path):
@@ -164,6 +160,16 @@ def test_a_log_that_is_left_out_is_pointed_out(tmp_path):
         bnclib.compare("test_loss", tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("source", "key", "values"),
+    [("sweep", "weight_decay", ["0.5", "2", "20"]), ("log.csv", "seed", [1, 2, 20])],
+)
+def test_a_value_of_a_filter_that_no_run_has_is_named(source, key, values):
+    with pytest.warns(UserWarning) as notes:
+        bnclib.compare("test_loss", source, **{key: values})
+    assert [str(note.message) for note in notes] == [f"No run has {key} = 20."]
+
+
 def test_a_misspelt_filter_is_refused_for_a_log_too():
     with pytest.raises(InputError, match='mean "seed"'):
         bnclib.compare("test_loss", "log.csv", sed=1)
@@ -178,7 +184,7 @@ def test_the_audit_judges_each_variant_apart_from_the_paper(tmp_path, capsys):
             run.folder,
             lambda table, score=score: table.assign(classifier_best_cyclic_score=score),
         )
-    assert main(["audit", "--data", str(tmp_path), "--json"]) == 0
+    assert cli("audit --data", tmp_path, "--json") == 0
     found = json.loads(capsys.readouterr().out)
     weak, strong = next(
         claim
@@ -191,15 +197,14 @@ def test_the_audit_judges_each_variant_apart_from_the_paper(tmp_path, capsys):
         5,
         "supported",
     )
-    assert "weight_decay=2" in strong["variant"] and strong[
-        "interval"
-    ] == pytest.approx([0.025**0.2, 1])
+    assert "weight_decay=2" in strong["variant"]
+    assert strong["interval"] == pytest.approx([0.025**0.2, 1])
     assert all(cell["n"] == 0 for claim in found["claims"] for cell in claim["cells"])
-    assert main(["audit", "--data", str(tmp_path)]) == 0
+    assert cli("audit --data", tmp_path) == 0
     text = capsys.readouterr().out
-    assert (
-        "EXPLORATORY" in text and "5 of 5 (48–100%)" in text and "no runs" not in text
-    )
+    assert "EXPLORATORY" in text
+    assert "5 of 5 (48–100%)" in text
+    assert "no runs" not in text
 
 
 def test_bundled_finds_a_studys_runs(tmp_path):
@@ -220,3 +225,28 @@ def test_a_folder_of_ones_own_may_be_named_bundled(tmp_path):
     figure = bnclib.compare("test_loss", own, "bundled", architecture="mlp", seed=1)
     sources = [label.partition(",")[0] for label in labels(figure)]
     assert sources == ["mine/bundled", "bundled"]
+
+
+def test_seeds_of_a_log_that_diverge_are_accounted_for(tmp_path):
+    run = {"architecture": "mlp", "K": 7, "epoch": [0, 10]}
+    for seed, loss in enumerate([[1, 1], [1, 1], [1, np.nan], [np.nan] * 2]):
+        pd.DataFrame(run | {"seed": seed, "loss": loss}).to_csv(
+            tmp_path / f"{seed}.csv"
+        )
+    with pytest.warns(UserWarning, match=r'1 run\(s\) have no "loss"'):
+        figure = bnclib.compare("loss", tmp_path)
+    assert labels(figure) == ["MLP (3 seeds, 2 at the end, unverified)"]
+
+
+def test_a_filter_takes_a_scheduled_rate_by_its_peak(tmp_path):
+    run = {"architecture": "mlp", "K": 7, "epoch": [0, 10]}
+    for seed, lr in enumerate([[0.1, 0.01], [0.01, 0.001]]):
+        log = pd.DataFrame(run | {"seed": seed, "loss": seed, "lr": lr})
+        log.to_csv(tmp_path / f"{seed}.csv")
+    (line,) = bnclib.compare("loss", tmp_path, lr=0.01).axes[0].lines
+    assert list(line.get_ydata()) == [1, 1]
+
+
+def test_the_seeds_are_chosen_once(capsys):
+    assert cli("plot --column test_loss --data sweep --seeds 1 --where seed=2") == 2
+    assert "Give one" in capsys.readouterr().err

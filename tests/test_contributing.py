@@ -53,7 +53,8 @@ def test_a_network(tmp_path):
 losses = run.curves['train_loss'].tolist()
 found = [run.state, run.record['step'], type(run.network()).__name__, losses]"""
     *about, (first, last) = changed(tmp_path, "A network", code)
-    assert about == ["complete", "plain", "Bilinear"] and last < first - 0.1
+    assert about == ["complete", "plain", "Bilinear"]
+    assert last < first - 0.1
 
 
 def test_a_metric(tmp_path):
@@ -64,7 +65,8 @@ stored = bnclib.load_runs(protocol='fig1', seed=1).summary
 expected = float(sigma.square().sum() / sigma[0] ** 2)
 found = [run.last['classifier_stable_rank'], expected, len(stored)]"""
     recorded, expected, stored = changed(tmp_path, "A metric", code)
-    assert recorded == pytest.approx(expected, rel=1e-5) and stored == 1
+    assert recorded == pytest.approx(expected, rel=1e-5)
+    assert stored == 1
 
 
 def test_a_setting(tmp_path):
@@ -74,4 +76,5 @@ stored = bnclib.load_runs(protocol='fig1', seed=1)
 values = list(runs.summary['logit_penalty'])
 found = [sizes, values, runs[1].record['step'], len(stored)]"""
     (free, penalised), values, step, stored = changed(tmp_path, "A setting", code)
-    assert penalised < free / 10 and (values, step, stored) == ([0, 10], "plain", 1)
+    assert penalised < free / 10
+    assert (values, step, stored) == ([0, 10], "plain", 1)

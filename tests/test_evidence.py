@@ -11,7 +11,6 @@ import pytest
 from scipy.stats import binomtest
 
 from bnclib import InputError, Runs, load_runs, theory
-from bnclib.commands.main import main
 from bnclib.evidence import (
     audit,
     clopper_pearson,
@@ -23,7 +22,7 @@ from bnclib.evidence.paper import CLAIMS
 from bnclib.experiments.settings import settings
 from bnclib.notebook import import_beside, runs_that_meet, stands
 from bnclib.runs.store import Run
-from tests.helpers import copy_runs, edit_table
+from tests.helpers import cli, copy_runs, edit_table
 
 EPOCHS = np.arange(6)
 ALIVE = {"predicted_classes": 97, "probability_range": 1.0, "js_divergence": 0.6}
@@ -271,9 +270,8 @@ def test_the_ledger_compares_the_authors_seeds_and_nothing_else():
         "one seed",
     )
     flat = rows.loc["fig_s2", "test_accuracy"].loc[97]
-    assert (flat["difference"], flat["reading"]) == (-0.5, "differs") and math.isnan(
-        flat["standard_errors"]
-    )
+    assert (flat["difference"], flat["reading"]) == (-0.5, "differs")
+    assert math.isnan(flat["standard_errors"])
 
 
 def test_the_command_follows_the_files(tmp_path, capsys):
@@ -285,7 +283,7 @@ def test_the_command_follows_the_files(tmp_path, capsys):
             edit_table(
                 folder, lambda table, value=value: table.assign(matched_alignment=value)
             )
-        assert main(["audit", "--data", str(root), "--json"]) == 0
+        assert cli("audit --data", root, "--json") == 0
         claims = {
             claim["key"]: claim
             for claim in json.loads(capsys.readouterr().out)["claims"]
@@ -472,12 +470,10 @@ def test_a_sentence_stands_only_if_both_measures_settle_it():
         ]
         return judge(runs)["claims"]
 
-    assert stands(claims(6), "fig2_not_simplex") and not stands(
-        claims(6), "fig2_not_simplex", holds=False
-    )
-    assert not stands(claims(5), "fig2_not_simplex") and stands(
-        claims(5), "fig2_not_simplex", both=False
-    )
+    assert stands(claims(6), "fig2_not_simplex")
+    assert not stands(claims(6), "fig2_not_simplex", holds=False)
+    assert not stands(claims(5), "fig2_not_simplex")
+    assert stands(claims(5), "fig2_not_simplex", both=False)
 
 
 def arm(fitted=1, solved=None, **values):
@@ -553,6 +549,7 @@ def study_runs(meets):
     """For each claim, one seed's runs, which just meet the claim or just miss it."""
     share, solved, count = (0.5, 2, 1) if meets else (0.499, 3, 2)
     ring = {"plant": "ring"}
+    # 5 are predicted at K = 47, and then 3 and 3.
     return {
         "plant_embedding_follows": [arm(embedding_planted_share=share, **ring)],
         "plant_no_delay": [arm(solved=solved, **ring)],
@@ -612,9 +609,7 @@ def study_runs(meets):
         ],
         "depth_2_simplex": [deep(2, distance=0.15 if meets else 0.151)],
         "depth_3_several": [deep(3, rings=2 if meets else 1)],
-        "depth_3_count": [
-            deep(3, rings=7 if meets else 8)
-        ],  # 5 are predicted at K = 47, and then 3 and 3
+        "depth_3_count": [deep(3, rings=7 if meets else 8)],
         "depth_4_count": [deep(4, rings=5 if meets else 6)],
         "depth_5_count": [deep(5, rings=1 if meets else 0)],
         "depth_fewer_rings": [deep(5, rings=3 if meets else 4), deep(3)],

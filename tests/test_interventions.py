@@ -5,7 +5,6 @@ import pytest
 import torch
 from safetensors.numpy import load_file
 
-from bnclib.commands.main import main
 from bnclib.experiments.protocols import ARCHITECTURES
 from bnclib.experiments.settings import settings
 from bnclib.experiments.tasks import logarithm_order
@@ -13,7 +12,7 @@ from bnclib.networks.weights import load
 from bnclib.runs.store import WEIGHTS
 from bnclib.runs.validate import validate
 from bnclib.training.start import starting_weights
-from tests.helpers import train
+from tests.helpers import cli, train
 
 K = 11
 SMALL = {"formal": False, "embedding_dim": 8, "hidden_dim": 12}
@@ -65,9 +64,8 @@ def test_the_controls_have_the_rings_rows_or_its_norm():
         for name in ("none", "ring", "shuffled_ring", "random")
     )
     assert_is_a_ring(ring, 1)
-    assert sorted(shuffled.tolist()) == sorted(ring.tolist()) and not torch.equal(
-        shuffled, ring
-    )
+    assert sorted(shuffled.tolist()) == sorted(ring.tolist())
+    assert not torch.equal(shuffled, ring)
     torch.testing.assert_close(random, usual * ring.norm() / usual.norm())
 
 
@@ -183,17 +181,15 @@ def test_bad_combinations_are_refused_before_any_work(
         changes.split() if "formal" in changes else [*changes.split(), "formal=false"]
     )
     assert (
-        main(
-            [
-                "train",
-                "--config",
-                config,
-                "--output",
-                str(tmp_path / "runs"),
-                "--set",
-                *assignments,
-            ]
+        cli(
+            "train --config",
+            config,
+            "--output",
+            tmp_path / "runs",
+            "--set",
+            *assignments,
         )
         == 2
     )
-    assert message in capsys.readouterr().err and not (tmp_path / "runs").exists()
+    assert message in capsys.readouterr().err
+    assert not (tmp_path / "runs").exists()

@@ -70,7 +70,8 @@ def test_node_perturbation_tends_to_the_gradient_as_one_over_the_root_of_the_dra
         error_of(rule("NodePerturbation", sigma=1e-5, draws=draws))
         for draws in (50, 5000)
     )
-    assert many < 0.06 and 5 < few / many < 20
+    assert many < 0.06
+    assert 5 < few / many < 20
 
 
 def test_equilibrium_propagation_tends_to_the_gradient_with_beta():
@@ -178,11 +179,10 @@ def test_each_resumes_exactly(name, tmp_path, capsys):
     (whole,) = train(tmp_path / "whole", record_every=4, **values)
     train(tmp_path / "broken", stop_after=6, record_every=4, **values)
     (broken,) = train(tmp_path / "broken", record_every=4, **values)
-    assert (
-        broken.record["resumed"] == [6]
-        and broken.record["files"] == whole.record["files"]
-    )
-    assert "resume" not in capsys.readouterr().err and "inexact" not in broken.record
+    assert broken.record["resumed"] == [6]
+    assert broken.record["files"] == whole.record["files"]
+    assert "resume" not in capsys.readouterr().err
+    assert "inexact" not in broken.record
 
 
 def test_pepita_is_feedback_alignment_through_fw_for_a_small_f():
@@ -196,9 +196,8 @@ def test_pepita_is_feedback_alignment_through_fw_for_a_small_f():
 
 def test_each_tuned_class_has_the_settings_that_won_an_equal_search():
     trials = load_runs(study="local_search").summary
-    assert set(trials.groupby("architecture").size()) == {18} and set(
-        trials["seed"]
-    ) == {1}
+    assert set(trials.groupby("architecture").size()) == {18}
+    assert set(trials["seed"]) == {1}
     for run in load_runs(study="local_rules", seed=11):
         own = trials[trials["architecture"] == run.settings.architecture]
         winner = own.sort_values(

@@ -11,6 +11,7 @@ import torch
 import bnclib
 from bnclib import InputError, theory
 from bnclib.commands.main import main
+from tests.helpers import cli
 
 RING = torch.tensor(
     theory.ring(23, 5) @ np.random.default_rng(0).normal(size=(2, 16)),
@@ -43,16 +44,11 @@ def test_fractional_epochs_stay_as_they_are(tmp_path):
     with pytest.raises(InputError, match=r"at epoch 1\.7 or later"):
         bnclib.Tracker(tmp_path / "log.csv").record(1.7, RING)
     assert (
-        main(
-            [
-                "aggregate",
-                "--figure",
-                "fig2",
-                "--data",
-                str(tmp_path / "log.csv"),
-                "--output",
-                str(tmp_path / "b.csv"),
-            ]
+        cli(
+            "aggregate --figure fig2 --data",
+            tmp_path / "log.csv",
+            "--output",
+            tmp_path / "b.csv",
         )
         == 0
     )
@@ -92,20 +88,7 @@ def metrics_table(seed, architecture="mlp"):
 
 def aggregate(source, tmp_path):
     output = tmp_path / "out.csv"
-    assert (
-        main(
-            [
-                "aggregate",
-                "--figure",
-                "fig2",
-                "--data",
-                str(source),
-                "--output",
-                str(output),
-            ]
-        )
-        == 0
-    )
+    assert cli("aggregate --figure fig2 --data", source, "--output", output) == 0
     return pd.read_csv(output)
 
 
@@ -121,23 +104,13 @@ def test_a_folder_of_plain_tables_is_averaged_and_marked_unverified(tmp_path):
     last = aggregate(tmp_path / "in", tmp_path).iloc[-1]
     assert last[
         ["kind", "seeds", "epoch", "classifier_best_cyclic_score_mean"]
-    ].tolist() == [
-        "unverified",
-        2,
-        1000,
-        0.5,
-    ]
+    ].tolist() == ["unverified", 2, 1000, 0.5]
     assert (
-        main(
-            [
-                "plot",
-                "--figure",
-                "fig2",
-                "--data",
-                str(tmp_path / "out.csv"),
-                "--output",
-                str(tmp_path / "f"),
-            ]
+        cli(
+            "plot --figure fig2 --data",
+            tmp_path / "out.csv",
+            "--output",
+            tmp_path / "f",
         )
         == 0
     )
@@ -150,17 +123,7 @@ def test_a_users_label_stays_text(tmp_path):
     label = "=$\\x$<script>"
     metrics_table(1, label).to_csv(tmp_path / "t.csv", index=False)
     assert (
-        main(
-            [
-                "plot",
-                "--figure",
-                "fig2",
-                "--data",
-                str(tmp_path / "t.csv"),
-                "--output",
-                str(tmp_path / "f"),
-            ]
-        )
+        cli("plot --figure fig2 --data", tmp_path / "t.csv", "--output", tmp_path / "f")
         == 0
     )
     assert "=$\\x$&lt;script&gt;" in (tmp_path / "f.svg").read_text()
@@ -181,22 +144,16 @@ def test_a_users_label_stays_text(tmp_path):
 def test_a_bad_table_is_refused(table, output, message, tmp_path, capsys):
     table.to_csv(tmp_path / "t.csv", index=False)
     assert (
-        main(
-            [
-                "plot",
-                "--figure",
-                "fig2",
-                "--data",
-                str(tmp_path / "t.csv"),
-                "--output",
-                str(tmp_path / output),
-            ]
+        cli(
+            "plot --figure fig2 --data",
+            tmp_path / "t.csv",
+            "--output",
+            tmp_path / output,
         )
         == 2
     )
-    assert message in capsys.readouterr().err and (
-        tmp_path / "t.csv"
-    ).read_text() == table.to_csv(index=False)
+    assert message in capsys.readouterr().err
+    assert (tmp_path / "t.csv").read_text() == table.to_csv(index=False)
 
 
 def test_a_figures_table_replaces_its_own_kind_and_no_other_file(tmp_path, capsys):

@@ -12,11 +12,10 @@ import torch
 from filelock import FileLock
 
 from bnclib import InputError
-from bnclib.commands.main import main
 from bnclib.experiments import parameters
 from bnclib.runs.store import LOCK
 from bnclib.training.jobs import machine, queue, work
-from tests.helpers import train
+from tests.helpers import cli, train
 
 RUN = "fig1/mlp/K17/seed_1"
 TRAIN = [
@@ -47,7 +46,8 @@ def test_out_of_memory_is_one_line_on_what_to_lower(tmp_path):
         capture_output=True,
     )
     said = done.stderr.decode()
-    assert done.returncode == 1 and "Traceback" not in said
+    assert done.returncode == 1
+    assert "Traceback" not in said
     assert (
         said.splitlines()[-1] == "bnc: training ran out of memory on cpu. "
         "Lower --jobs, or else moduli or hidden_dim."
@@ -76,23 +76,14 @@ def two_gpus(monkeypatch):
 def test_the_last_gpu_trains(tmp_path):
     number = torch.cuda.device_count() - 1
     assert (
-        main(
-            [
-                "train",
-                "--config",
-                "smoke",
-                "--output",
-                str(tmp_path),
-                "--set",
-                f"device=cuda:{number}",
-            ]
-        )
+        cli("train --config smoke --output", tmp_path, "--set", f"device=cuda:{number}")
         == 0
     )
     torch.cuda.init()
     torch.cuda.reset_peak_memory_stats(number)
     (run,) = train(tmp_path, f"cuda:{number}", protocol="fig1")
-    assert run.state == "complete" and run.record["hardware"]["device"] == "cuda"
+    assert run.state == "complete"
+    assert run.record["hardware"]["device"] == "cuda"
     assert torch.cuda.max_memory_allocated(number) > 0
 
 

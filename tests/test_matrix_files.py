@@ -11,11 +11,8 @@ import safetensors.torch
 import torch
 
 from bnclib import InputError
-from bnclib.commands.main import main
-from bnclib.measuring.readers.matrices import (
-    MatrixFile,
-    read_examples,
-)
+from bnclib.measuring.readers.matrices import MatrixFile, read_examples
+from tests.helpers import cli
 
 W = np.random.default_rng(0).standard_normal((7, 4)).round(3)
 FRAME = pd.DataFrame(W)
@@ -101,9 +98,10 @@ def test_text_gives_the_clean_files_numbers(name, tmp_path):
 )
 def test_bad_or_ambiguous_text_is_refused(text, message, tmp_path, capsys):
     (tmp_path / "w.csv").write_text(text)
-    assert main(["measure", str(tmp_path / "w.csv")]) == 2
+    assert cli("measure", tmp_path / "w.csv") == 2
     error = capsys.readouterr().err
-    assert message in error and "w.csv" in error
+    assert message in error
+    assert "w.csv" in error
 
 
 @pytest.mark.parametrize(
@@ -152,7 +150,7 @@ def test_stored_tensors(dtype, tmp_path, capsys):
         assert MatrixFile(path).matrix("head.weight").tolist() == tensor.tolist()
         with pytest.raises(InputError, match=r"--key.*head.weight \(7×4\)"):
             MatrixFile(path).matrix()
-        assert main(["measure", str(path), "--key", "head.weight", "--json"]) == 0
+        assert cli("measure", path, "--key", "head.weight", "--json") == 0
         assert json.loads(capsys.readouterr().out)["K"] == 7
         path.write_bytes(path.read_bytes()[:-40])
         with pytest.raises(InputError, match="damaged"):
@@ -249,3 +247,23 @@ def test_ids_alone_are_no_labels(tmp_path):
     pd.DataFrame({"id": range(7)}).to_csv(tmp_path / "y.csv", index=False)
     with pytest.raises(InputError, match='the heading "label"'):
         read_examples(tmp_path / "h.csv", tmp_path / "y.csv")
+
+
+def test_nor_are_those_named_in_a_later_column_or_by_an_array(tmp_path):
+    files = [f"{letter}.png" for letter in "abcdefg"]
+    NAMED.set_axis(files).to_csv(tmp_path / "h.csv")
+    pd.DataFrame({"label": LABELS, "file": files})[::-1].to_csv(
+        tmp_path / "y.csv", index=False
+    )
+    np.savez(tmp_path / "h.npz", features=W, ids=np.arange(7))
+    np.savez(tmp_path / "y.npz", labels=LABELS, ids=np.arange(7)[::-1])
+    for kind in ("csv", "npz"):
+        with pytest.raises(InputError, match="same ids in the same order"):
+            read_examples(tmp_path / f"h.{kind}", tmp_path / f"y.{kind}")
+
+
+def test_a_column_of_predictions_is_no_feature(tmp_path):
+    path = tmp_path / "h.csv"
+    NAMED.assign(pred=[0, 0, 0, 1, 1, 1, 1], label=LABELS).to_csv(path, index=False)
+    with pytest.raises(InputError, match='"pred" holds whole numbers'):
+        read_examples(path, path)

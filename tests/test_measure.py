@@ -12,8 +12,7 @@ import torch
 
 import bnclib
 from bnclib import InputError, theory
-from bnclib.commands.main import main
-from tests.helpers import ROOT
+from tests.helpers import ROOT, cli
 
 RING = theory.ring(23, 5) @ np.eye(2, 30)
 NOISE = np.random.default_rng(1).standard_normal((23, 400))
@@ -34,7 +33,8 @@ def test_a_rings_values_stand_beside_a_random_matrixs():
     assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["fourier_power"][
         4
     ] == pytest.approx(1)
-    assert "<table" in result._repr_html_() and "image/png" in result._repr_html_()
+    assert "<table" in result._repr_html_()
+    assert "image/png" in result._repr_html_()
 
 
 @pytest.mark.parametrize(
@@ -47,16 +47,16 @@ def test_a_rings_values_stand_beside_a_random_matrixs():
 )
 def test_the_modulus_settles_the_layout(stored, note):
     result = bnclib.measure(stored, modulus=23)
-    assert (result.K, result.frequency) == (23, 5) and note in " ".join(result.notes)
+    assert (result.K, result.frequency) == (23, 5)
+    assert note in " ".join(result.notes)
     with pytest.raises(InputError, match="neither side"):
         bnclib.measure(stored, modulus=11)
 
 
 def test_many_classes_get_bounds_for_the_margin_and_too_many_are_refused():
     result = bnclib.measure(theory.ring(300))
-    assert result.delta is None and result.delta_bounds[0] == pytest.approx(
-        1 - math.cos(2 * math.pi / 300)
-    )
+    assert result.delta is None
+    assert result.delta_bounds[0] == pytest.approx(1 - math.cos(2 * math.pi / 300))
     with pytest.raises(InputError, match="limit"):
         bnclib.measure(np.broadcast_to(np.nan, (10**6, 10**4)))
 
@@ -75,14 +75,11 @@ def test_features_and_labels_from_files(tmp_path, capsys):
         tmp_path / "w.npy",
     ]
     assert (
-        main(
-            [
-                "measure",
-                *map(
-                    str,
-                    [tmp_path / "w.npy", *files, "--json", "--plot", tmp_path / "v1.2"],
-                ),
-            ]
+        cli(
+            "measure",
+            *map(
+                str, [tmp_path / "w.npy", *files, "--json", "--plot", tmp_path / "v1.2"]
+            ),
         )
         == 0
     )
@@ -95,10 +92,8 @@ def test_features_and_labels_from_files(tmp_path, capsys):
     }
     expected |= {"feature_alignment": 1, "token_alignment": 1}
     assert {name: found[name] for name in expected} == pytest.approx(expected, abs=1e-9)
-    assert (
-        abs(found["shuffled_feature_alignment"]) < 0.2
-        and (tmp_path / "v1.2.svg").exists()
-    )
+    assert abs(found["shuffled_feature_alignment"]) < 0.2
+    assert (tmp_path / "v1.2.svg").exists()
 
 
 def blobs(K):
@@ -125,9 +120,8 @@ def test_nc4_uses_the_bias(K):
     nc1, nearest = textbook_collapse(features, labels)
     nc4 = ((features @ weight.T + bias).argmax(axis=1) == nearest).mean()
     result = bnclib.measure(weight, features, labels, bias=torch.tensor(bias))
-    assert (result.nc1, result.nc4) == pytest.approx(
-        (nc1, nc4)
-    ) and "Shape: " in result._repr_html_()
+    assert (result.nc1, result.nc4) == pytest.approx((nc1, nc4))
+    assert "Shape: " in result._repr_html_()
     assert bnclib.metrics.neural_collapse(features, labels, weight, bias)[
         "nc4"
     ] == pytest.approx(nc4)
@@ -153,9 +147,8 @@ def test_a_hidden_layers_features_alone(K):
     assert (result.K, result.nc1, result.nearest_mean_accuracy) == pytest.approx(
         (K, nc1, (nearest == labels).mean())
     )
-    assert "nc4" not in result and bnclib.metrics.neural_collapse(features, labels)[
-        "nc1"
-    ] == pytest.approx(nc1)
+    assert "nc4" not in result
+    assert bnclib.metrics.neural_collapse(features, labels)["nc1"] == pytest.approx(nc1)
 
 
 def test_the_plot_is_a_picture_in_a_fresh_kernel():
@@ -176,7 +169,7 @@ def test_the_plot_is_a_picture_in_a_fresh_kernel():
 def test_a_data_frames_row_names_are_never_a_feature(tmp_path):
     pd.DataFrame(RING).to_csv(tmp_path / "w.csv")
     frame = pd.read_csv(tmp_path / "w.csv")
-    for arguments in ([frame], [RING, frame, np.arange(23)]):
+    for arguments in ([frame], [RING, frame, np.arange(23)[::-1]]):
         with pytest.raises(InputError, match='"Unnamed: 0" looks like row names'):
             bnclib.measure(*arguments)
     assert bnclib.measure(frame.set_index("Unnamed: 0")).frequency == 5
@@ -198,7 +191,7 @@ def test_what_holds_a_matrix_is_refused_with_the_remedy(given, remedy):
 
 def test_a_key_for_an_array_without_a_name_gets_its_true_cause(tmp_path, capsys):
     np.save(tmp_path / "W.npy", np.eye(5))
-    assert main(["measure", str(tmp_path / "W.npy"), "--key", "head"]) == 2
+    assert cli("measure", tmp_path / "W.npy", "--key", "head") == 2
     assert "has no name" in capsys.readouterr().err
 
 
@@ -213,11 +206,9 @@ def test_nc1_comes_with_a_note_where_it_misleads():
         )
         for means in (RING[:, :2] @ NOISE[:2, :16], theory.simplex(23))
     )
-    assert (
-        ring.nc1 > 1
-        and "NC1 misleads" in str(ring.notes)
-        and "NC1 misleads" not in str(simplex.notes)
-    )
+    assert ring.nc1 > 1
+    assert "NC1 misleads" in str(ring.notes)
+    assert "NC1 misleads" not in str(simplex.notes)
 
 
 def test_a_data_frame_is_read_by_its_index_or_refused():
@@ -254,3 +245,29 @@ def test_a_data_frames_total_is_no_class():
     frame.loc["Total"] = frame.sum()
     with pytest.raises(InputError, match='"Total" looks like a total'):
         bnclib.measure(frame)
+
+
+def test_two_matrices_whose_named_rows_differ_in_order_are_refused(tmp_path, capsys):
+    head = pd.DataFrame(RING, index=list("zyxwvutsrqponmlkjihgfed")).add_prefix("f")
+    with pytest.raises(InputError, match="differ in order"):
+        bnclib.measure(head, embedding=head.sort_index())
+    head.to_csv(tmp_path / "a.csv")
+    head.sort_index().to_csv(tmp_path / "b.csv")
+    assert cli("measure", tmp_path / "a.csv", "--embedding", tmp_path / "b.csv") == 2
+    assert "one order" in capsys.readouterr().err
+
+
+def test_another_order_of_classes_reaches_every_input(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    np.save("W.npy", NOISE.T)
+    np.savez("h.npz", features=NOISE, labels=np.arange(23))
+    assert cli("measure W.npy --columns 1:,0 --embedding W.npy --json") == 0
+    assert json.loads(capsys.readouterr().out)["token_alignment"] == pytest.approx(1)
+    assert cli("measure W.npy --columns 1:,0 --features h.npz --labels h.npz") == 2
+
+
+def test_a_matrix_whose_classes_may_be_on_either_side_is_refused(tmp_path):
+    with pytest.raises(InputError, match="either side"):
+        bnclib.measure(NOISE[:, :22], modulus=22)
+    with pytest.raises(InputError, match="modulus to Tracker"):
+        bnclib.Tracker(tmp_path / "log.csv").record(0, NOISE, modulus=22)

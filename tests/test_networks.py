@@ -93,7 +93,8 @@ def test_writing_into_the_two_matrices_edits_the_network(architecture):
         assert not torch.allclose(*network(pairs))
         network.embedding[1] = network.embedding[0]
         network.classifier[2] = 0
-        assert torch.allclose(*network(pairs)) and not network(pairs)[:, 2].any()
+        assert torch.allclose(*network(pairs))
+        assert not network(pairs)[:, 2].any()
 
 
 def test_a_seeded_new_network_is_that_seeds_start_and_loading_draws_nothing():

@@ -18,7 +18,7 @@ from bnclib import BncError, InputError
 from bnclib.commands.main import main
 from bnclib.experiments import parameters
 from bnclib.notebook import Chapter, import_beside, reruns, show, table
-from tests.helpers import ROOT, copy_runs, train
+from tests.helpers import ROOT, cli, copy_runs, train
 from tests.pages import code, execute, write_notebook
 
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
@@ -74,7 +74,8 @@ def test_training_under_papermill_with_typed_values_and_few_log_lines(project):
 
 def test_a_misspelt_parameter_stops_papermill_with_our_message_last(project):
     done = papermill("fig1", epcohs="5")
-    assert done.returncode != 0 and not (project / "figures").exists()
+    assert done.returncode != 0
+    assert not (project / "figures").exists()
     assert done.stderr.strip().endswith('unknown key "epcohs". Did you mean "epochs"?')
 
 
@@ -257,7 +258,8 @@ def test_users_text_is_escaped_in_notes_and_tables(monkeypatch):
     table([{"<script>": "<script>$x$"}], folded="<script>")
     assert len(shown) == 2
     for page in shown:
-        assert "<script>" not in page and "&lt;script&gt;$x$" in page
+        assert "<script>" not in page
+        assert "&lt;script&gt;$x$" in page
         assert "mathjax_ignore" in page
 
 
@@ -303,6 +305,6 @@ def test_bnc_plot_draws_an_edited_notebook_and_names_its_error(project, capsys):
 def test_init_replaces_none_of_a_users_files(project):
     (project / "parameters").mkdir()
     (project / "parameters/fig1.yaml").write_text("mine")
-    assert main(["init", "."]) == 0
+    assert cli("init .") == 0
     assert (project / "parameters/fig1.yaml").read_text() == "mine"
     assert len(list(project.glob("notebooks/*.ipynb"))) == len(NOTEBOOKS)

@@ -14,7 +14,7 @@ from bnclib.runs.validate import validate
 from bnclib.training.jobs.plan import plan
 from bnclib.training.jobs.work import work
 from bnclib.training.request import runs_of
-from tests.helpers import ROOT, contents, edit_table, train
+from tests.helpers import ROOT, cli, contents, edit_table, train
 
 SMALL = {"protocol": "fig1", "moduli": 11, "hidden_dim": 8, "record_every": 5}
 
@@ -30,7 +30,8 @@ def test_an_extension_that_goes_wrong_leaves_the_complete_run(decay, state, tmp_
         (long,) = train(tmp_path, **values, epochs=1000, extend=True)
     assert (short.state, long.state) == ("complete", state)
     assert before.items() <= contents(short.folder).items()
-    assert len(load_runs(tmp_path)) == 2 and not validate(tmp_path).faults
+    assert len(load_runs(tmp_path)) == 2
+    assert not validate(tmp_path).faults
 
 
 def test_one_folder_holds_one_training(tmp_path):
@@ -40,7 +41,8 @@ def test_one_folder_holds_one_training(tmp_path):
     (long,) = train(tmp_path / "a", **values, extend=True)
     (whole,) = train(tmp_path / "b", **values, keep_weights=[5, 10])
     assert long.record["files"] == whole.record["files"]
-    assert long.kept_epochs == [5, 10, 20] and not validate(tmp_path / "a").faults
+    assert long.kept_epochs == [5, 10, 20]
+    assert not validate(tmp_path / "a").faults
 
 
 def test_a_shorter_extension_does_not_undo_a_longer_one(tmp_path):
@@ -82,13 +84,13 @@ def test_an_import_adds_the_files_that_are_missing(tmp_path, capsys):
     train(tmp_path / "b", **SMALL, keep_weights=7)
     into = ["--into", str(tmp_path / "merged")]
     for source in (["a", "--compact"], ["a"], ["b"], ["b"]):
-        assert main(["import", str(tmp_path / source[0]), *source[1:], *into]) == 0
+        assert cli("import", tmp_path / source[0], *source[1:], *into) == 0
     said = [line.split(": ")[1] for line in capsys.readouterr().out.splitlines()]
     assert said[1:] == ["1 given their missing files."] * 2 + ["1 already there."]
     (run,) = load_runs(tmp_path / "merged")
-    assert (
-        run.kept_epochs == [5, 7, 10] and run.file(store.STATE) and run.has_trajectory
-    )
+    assert run.kept_epochs == [5, 7, 10]
+    assert run.file(store.STATE)
+    assert run.has_trajectory
     assert not validate(tmp_path / "merged").faults
 
 
@@ -127,8 +129,10 @@ def test_a_run_holds_nothing_of_the_users_but_their_class(where, tmp_path):
         network = f"{tmp_path}/net.py:Net"
         train(tmp_path / "runs", protocol="fig1", architectures=None, network=network)
     stored = b"".join(contents(tmp_path / "runs").values())
-    assert b"class Net(Bilinear)" in stored and b'"style": "plain"' in stored
-    assert b"secret" not in stored and str(tmp_path).encode() not in stored
+    assert b"class Net(Bilinear)" in stored
+    assert b'"style": "plain"' in stored
+    assert b"secret" not in stored
+    assert str(tmp_path).encode() not in stored
 
 
 def test_a_later_measure_is_taken_of_each_kept_epoch(tmp_path):
@@ -192,4 +196,5 @@ def test_an_import_knows_a_run_that_a_sweep_put_in_another_folder(tmp_path, caps
     assert main(command) == 0
     assert "1 already there, 1 imported" in capsys.readouterr().out
     edit_table(run.folder, lambda table: table.assign(test_loss=1.0))
-    assert main(command) == 1 and "other results" in capsys.readouterr().err
+    assert main(command) == 1
+    assert "other results" in capsys.readouterr().err

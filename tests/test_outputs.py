@@ -19,6 +19,7 @@ RUN, SMOKE = "fig2/mlp/K97/seed_4", "smoke/mlp/K17/seed_1"
 FIGURE = [f"x.{kind}" for kind in ("png", "pdf", "svg", "csv")]
 AGGREGATE = "aggregate --figure fig2 --data {runs} --output"
 # Each way to write, with the files that it would write and the folders that it needs.
+# tests/test_site.py has more.
 WRITERS = {
     "aggregate --figure fig2 --data {runs} --output out/x.csv": (["x.csv"], []),
     "aggregate --figure fig2 --data {runs} --output out/": (["fig2.csv"], []),
@@ -49,7 +50,7 @@ WRITERS = {
     "book --data {runs} --output out": (
         ["index.html", "_static/theirs.css"],
         [],
-    ),  # tests/test_site.py has more
+    ),
     "init out": ([], ["notebooks", "parameters/variations"]),
 }
 READ_ONLY = {"bnc", "status", "validate", "audit", "replicate"}
@@ -143,9 +144,8 @@ def test_a_users_undated_picture_is_not_taken_for_a_released_one(
 def obstacles():
     for line, (names, folders) in WRITERS.items():
         yield from product([line], ["", *names, *folders], ["file", "link"])
-        if not line.endswith(
-            ".csv"
-        ):  # a folder that is named outright is the place for the table
+        # A folder that is named outright is the place for the table.
+        if not line.endswith(".csv"):
             yield from product([line], names, ["folder"])
 
 
@@ -157,16 +157,16 @@ def test_what_is_in_the_way_is_named_and_nothing_changes(
     before = everything(tmp_path)
     assert bnc(line) in (1, 2)
     said = capsys.readouterr().err.splitlines()
-    assert 1 <= len(said) <= 2 and said[0].startswith(
-        f"bnc: {'out' if 'book' in line else Path('out', name)}"
-    )
+    assert 1 <= len(said) <= 2
+    assert said[0].startswith(f"bnc: {'out' if 'book' in line else Path('out', name)}")
     assert everything(tmp_path) == before
 
 
 @pytest.mark.parametrize("line", WRITERS)
 def test_a_link_to_no_folder_is_refused(line, bnc, tmp_path, capsys):
     Path("out").symlink_to("unmounted")
-    assert bnc(line) == 2 and "link to nothing" in capsys.readouterr().err
+    assert bnc(line) == 2
+    assert "link to nothing" in capsys.readouterr().err
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
 
 
@@ -174,7 +174,8 @@ def test_a_link_to_no_folder_is_refused(line, bnc, tmp_path, capsys):
 def test_init_leaves_what_is_there(kind, bnc, tmp_path):
     put(kind, Path("notebooks/fig1.ipynb"))
     before = contents(tmp_path)
-    assert bnc("init .") == 0 and Path("notebooks/fig2.ipynb").exists()
+    assert bnc("init .") == 0
+    assert Path("notebooks/fig2.ipynb").exists()
     assert before.items() <= contents(tmp_path).items()
 
 
@@ -183,7 +184,8 @@ def test_the_other_commands_write_nothing(bnc, runs, tmp_path):
     for command in sorted(READ_ONLY - {"bnc", "replicate"}):
         assert bnc(command, "--data", runs) == 0
     assert bnc("replicate", next(runs.rglob("run.json")).parent, "--epochs", 50) == 0
-    assert everything(runs) == before and not list(tmp_path.iterdir())
+    assert everything(runs) == before
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize(
@@ -199,11 +201,9 @@ def test_our_own_output_is_replaced_in_a_linked_folder_beside_other_files(
     if "plot" in line:
         Path("real/x.svg").unlink()  # a PNG is known without it
     assert bnc(line) == 0
-    assert (
-        contents(tmp_path / "real") == first
-        and len(first) > 1
-        and Path("out").is_symlink()
-    )
+    assert contents(tmp_path / "real") == first
+    assert len(first) > 1
+    assert Path("out").is_symlink()
     assert Path("real/notes.csv").read_bytes() == theirs("notes.csv")
 
 
@@ -214,7 +214,8 @@ def test_no_table_goes_over_or_in_front_of_a_runs_own_file(name, bnc, tmp_path):
     """The run is not one that is read, and a plain table would hide its gzipped one."""
     root = copy_runs(tmp_path / "other", RUN)
     before = contents(root)
-    assert bnc(AGGREGATE, root / RUN / name) == 2 and contents(root) == before
+    assert bnc(AGGREGATE, root / RUN / name) == 2
+    assert contents(root) == before
 
 
 @pytest.mark.parametrize(
@@ -233,12 +234,14 @@ def test_a_folder_gets_a_file_with_the_usual_name(
     line, written, bnc, tmp_path, monkeypatch, capsys
 ):
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
-    assert bnc(line) == 0 and Path(written).stat().st_size
+    assert bnc(line) == 0
+    assert Path(written).stat().st_size
 
 
 def test_a_link_to_itself_is_refused(bnc, capsys):
     Path("loop").symlink_to("loop")
-    assert bnc(AGGREGATE, "loop") == 2 and "back to itself" in capsys.readouterr().err
+    assert bnc(AGGREGATE, "loop") == 2
+    assert "back to itself" in capsys.readouterr().err
 
 
 def test_a_link_is_written_through_and_a_files_mode_is_kept(bnc):
@@ -247,18 +250,18 @@ def test_a_link_is_written_through_and_a_files_mode_is_kept(bnc):
     table = Path("real.csv").read_bytes()
     Path("real.csv").write_bytes(b"")  # as mktemp leaves it
     Path("real.csv").chmod(0o600)
-    assert bnc(AGGREGATE, "link.csv") == 0 and Path("link.csv").is_symlink()
-    assert (
-        Path("real.csv").read_bytes() == table
-        and Path("real.csv").stat().st_mode & 0o777 == 0o600
-    )
+    assert bnc(AGGREGATE, "link.csv") == 0
+    assert Path("link.csv").is_symlink()
+    assert Path("real.csv").read_bytes() == table
+    assert Path("real.csv").stat().st_mode & 0o777 == 0o600
 
 
 def test_a_table_can_go_to_a_pipe_and_a_figure_cannot(bnc, runs, capfdbinary):
     assert bnc(AGGREGATE, "t.csv") == 0
     table, received = Path("t.csv").read_bytes(), []
     capfdbinary.readouterr()
-    assert bnc(AGGREGATE, "-") == 0 and capfdbinary.readouterr().out == table
+    assert bnc(AGGREGATE, "-") == 0
+    assert capfdbinary.readouterr().out == table
     os.mkfifo("pipe")
     reader = threading.Thread(
         target=lambda: received.append(Path("pipe").read_bytes()), daemon=True
@@ -266,7 +269,8 @@ def test_a_table_can_go_to_a_pipe_and_a_figure_cannot(bnc, runs, capfdbinary):
     reader.start()
     assert bnc(AGGREGATE, "pipe") == 0
     reader.join()
-    assert received == [table] and Path("pipe").is_fifo()
+    assert received == [table]
+    assert Path("pipe").is_fifo()
     for figure, output in product(["fig2", "all"], ["pipe", "-"]):
         assert bnc("plot --data {runs} --figure", figure, "--output", output) == 2
     assert sorted(path.name for path in Path().iterdir()) == ["pipe", "t.csv"]
@@ -301,7 +305,8 @@ def test_a_full_disk_names_the_file_and_keeps_the_last_one(
     assert bnc(AGGREGATE, "t.csv") == 0
     before = everything(tmp_path)
     monkeypatch.setattr(os, "fsync", full)
-    assert bnc(AGGREGATE, "t.csv") == 1 and everything(tmp_path) == before
+    assert bnc(AGGREGATE, "t.csv") == 1
+    assert everything(tmp_path) == before
     assert capsys.readouterr().err == "bnc: t.csv: No space left on device.\n"
 
 
@@ -312,7 +317,5 @@ def test_a_figure_that_someone_saved_in_all_three_formats_is_theirs(tmp_path):
     for kind in ("png", "pdf", "svg"):
         Figure(figsize=(1, 1)).savefig(tmp_path / f"mine.{kind}")
     before = contents(tmp_path)
-    assert (
-        main(["plot", "--figure", "fig1", "--output", str(tmp_path / "mine")]) == 2
-        and contents(tmp_path) == before
-    )
+    assert main(["plot", "--figure", "fig1", "--output", str(tmp_path / "mine")]) == 2
+    assert contents(tmp_path) == before

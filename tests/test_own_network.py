@@ -16,14 +16,13 @@ from IPython.core.interactiveshell import InteractiveShell
 
 import bnclib
 from bnclib import InputError, metrics
-from bnclib.commands import main as cli
 from bnclib.experiments import parameters
 from bnclib.networks import source
 from bnclib.networks.fingerprint import Fingerprint
 from bnclib.training.jobs.plan import plan
 from bnclib.training.request import requested, runs_of
 from tests import ideas
-from tests.helpers import DEVICES, bnc, contents, train
+from tests.helpers import DEVICES, bnc, cli, contents, train
 
 FILE = Path(ideas.__file__)
 SMALL = {"protocol": "fig2", "architectures": None, "moduli": 11}
@@ -113,9 +112,8 @@ def test_a_copy_of_our_mlp_gives_our_mlps_records(protocol, task, tmp_path):
         hidden_dim=16,
     )
     assert (ours.settings.architecture, theirs.settings.architecture) == ("mlp", "Copy")
-    assert list(theirs.curves) == list(ours.curves) and list(theirs.final) == list(
-        ours.final
-    )
+    assert list(theirs.curves) == list(ours.curves)
+    assert list(theirs.final) == list(ours.final)
     for name in ours.curves:
         np.testing.assert_allclose(
             theirs.curves[name], ours.curves[name], rtol=1e-3, atol=2e-4, err_msg=name
@@ -267,7 +265,8 @@ def test_which_runs_are_asked_for(tmp_path, capsys):
 def test_a_loss_that_is_not_finite_fails_its_run(tmp_path):
     body = "def optimizer(self): return torch.optim.SGD(self.parameters(), lr=1e9)"
     (run,) = own(tmp_path, "Idea", extended(tmp_path, body))
-    assert run.state == "failed" and 1 < run.record["epoch"] < 10
+    assert run.state == "failed"
+    assert 1 < run.record["epoch"] < 10
     assert bnclib.load_runs(tmp_path).summary["failed"].all()
 
 
@@ -284,10 +283,8 @@ def test_edited_source_starts_anew_and_is_never_averaged(edited, tmp_path, capsy
     with (tmp_path / edited).open("a") as text:
         text.write("N = 22\n")
     own(tmp_path / "runs", "Idea", file, seeds=[1, 2])
-    assert (
-        contents(old.folder) == before
-        and "source has changed" in capsys.readouterr().err
-    )
+    assert contents(old.folder) == before
+    assert "source has changed" in capsys.readouterr().err
     runs = bnclib.load_runs(tmp_path / "runs")
     assert sorted(map(len, runs.by("architecture").values())) == [1, 2]
     assert len(bnclib.compare("test_loss", runs).axes[0].lines) == 2
@@ -302,14 +299,15 @@ def test_edited_source_is_kept_apart_in_a_part_of_a_runs_folder_too(tmp_path):
     for seed in (1, 2):
         own(tmp_path / "runs", "Idea", extended(tmp_path, f"n = {seed}"), seeds=seed)
     assert (
-        cli.main(
+        cli(
             f"aggregate --figure fig2 --data {tmp_path}/runs/fig2 "
-            f"--output {tmp_path}/a.csv".split()
+            f"--output {tmp_path}/a.csv"
         )
         == 0
     )
     table = pd.read_csv(tmp_path / "a.csv")
-    assert table["variant"].nunique() == 2 and set(table["seeds"]) == {1}
+    assert table["variant"].nunique() == 2
+    assert set(table["seeds"]) == {1}
 
 
 def test_the_hash_covers_a_module_of_the_users_in_another_folder(tmp_path, monkeypatch):
@@ -331,9 +329,9 @@ def test_the_hash_covers_a_module_of_the_users_in_another_folder(tmp_path, monke
 def test_a_class_may_have_the_name_of_one_of_ours(tmp_path, capsys):
     own(tmp_path, "MLP", extended(tmp_path, "pass\nclass MLP(Idea): pass"))
     assert (
-        cli.main(
+        cli(
             f"plot --column test_loss --data {tmp_path} "
-            f"--where architecture=MLP --output {tmp_path}/x".split()
+            f"--where architecture=MLP --output {tmp_path}/x"
         )
         == 0
     )
@@ -442,55 +440,36 @@ def test_a_worker_passes_on_what_the_network_prints_and_its_faulty_line(tmp_path
     body += "        print(self.n)\n"
     extended(tmp_path, f"{body}        return self(p).mean() * (1 / (9 - self.n) > 0)")
     done = bnc(
-        "train",
-        "--config",
-        "fig1",
-        "--set",
-        "network=idea.py:Idea",
-        "moduli=5",
-        "seeds=1",
-        cwd=tmp_path,
+        "train --config fig1 --set network=idea.py:Idea moduli=5 seeds=1", cwd=tmp_path
     )
-    assert (
-        done.returncode == 2
-        and "Traceback" not in done.stderr
-        and "\n8\n" in done.stderr
-    )
-    assert (
-        "Idea failed in a step: ZeroDivisionError" in done.stderr
-        and "in loss: return self(p)" in done.stderr
-    )
+    assert done.returncode == 2
+    assert "Traceback" not in done.stderr
+    assert "\n8\n" in done.stderr
+    assert "Idea failed in a step: ZeroDivisionError" in done.stderr
+    assert "in loss: return self(p)" in done.stderr
 
 
 def test_a_dry_run_writes_nothing(tmp_path, capsys):
     changes = [f"network={FILE}:Restless", "moduli=11", "seeds=1,2"]
     assert (
-        cli.main(
-            [
-                "train",
-                "--config",
-                "fig2",
-                "--output",
-                str(tmp_path / "runs"),
-                "--dry-run",
-                "--set",
-                *changes,
-            ]
+        cli(
+            "train --config fig2 --output",
+            tmp_path / "runs",
+            "--dry-run",
+            "--set",
+            *changes,
         )
         == 0
     )
-    assert (
-        "2 run(s) to train: about" in capsys.readouterr().out
-        and not (tmp_path / "runs").exists()
-    )
+    assert "2 run(s) to train: about" in capsys.readouterr().out
+    assert not (tmp_path / "runs").exists()
 
 
 def test_reading_runs_imports_nothing_that_they_name(tmp_path):
     file = extended(tmp_path, "pass")
     (run,) = own(tmp_path / "runs", "Idea", file)
-    assert str(tmp_path) not in json.dumps(run.record) and "idea.py" not in json.dumps(
-        run.record
-    )
+    assert str(tmp_path) not in json.dumps(run.record)
+    assert "idea.py" not in json.dumps(run.record)
     for name in ("idea.py", "Idea.py"):
         (tmp_path / name).write_text("raise SystemExit('imported')")
     commands = [

@@ -9,14 +9,13 @@ import torch
 
 import bnclib
 from bnclib import InputError, load_runs, metrics
-from bnclib.commands.main import main
 from bnclib.experiments import parameters
 from bnclib.runs import store
 from bnclib.runs.validate import validate
 from bnclib.training.jobs.plan import plan
 from bnclib.training.request import requested, runs_of
 from tests import habits
-from tests.helpers import ROOT, contents, copy_runs, train
+from tests.helpers import ROOT, cli, contents, copy_runs, train
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*weight_norm.*deprecated")
 
@@ -56,24 +55,17 @@ def test_arguments_are_typed_swept_and_settings_like_any_other(tmp_path):
         },
     )
     runs = load_runs(tmp_path)
-    assert [run.folder.name for run in runs] == ["width_8", "width_10"] and list(
-        runs.summary["width"]
-    ) == [8, 10]
+    assert [run.folder.name for run in runs] == ["width_8", "width_10"]
+    assert list(runs.summary["width"]) == [8, 10]
     network = runs.where(width="10")[0].network(file("Whole"))
     assert (
         network.hidden.out_features,
         network.scale,
         network.layers,
         network.activation,
-    ) == (
-        10,
-        2,
-        (3, 4),
-        torch.tanh,
-    )
-    assert list(runs.by("width")) == ["8", "10"] and list(
-        runs.summary["smoothing"]
-    ) == [0.1, 0.1]
+    ) == (10, 2, (3, 4), torch.tanh)
+    assert list(runs.by("width")) == ["8", "10"]
+    assert list(runs.summary["smoothing"]) == [0.1, 0.1]
     labels = bnclib.compare("norm", runs).axes[0].get_legend_handles_labels()[1]
     assert ["width=8" in labels[0], "width=10" in labels[1]] == [True, True]
 
@@ -118,9 +110,8 @@ def test_the_loop_is_a_plain_one_with_several_optimisers_and_schedulers(tmp_path
         for part in (adamw, muon, milestones):
             part.step()
         plateau.step(loss.item())
-    assert run.kept_epochs == [0, 7, 20] and run.curves["objective"] == pytest.approx(
-        losses[::5], rel=1e-6
-    )
+    assert run.kept_epochs == [0, 7, 20]
+    assert run.curves["objective"] == pytest.approx(losses[::5], rel=1e-6)
     assert run.curves["norm"] == pytest.approx(
         [weights[epoch].norm().item() for epoch in range(0, 21, 5)], rel=1e-6
     )
@@ -128,7 +119,8 @@ def test_the_loop_is_a_plain_one_with_several_optimisers_and_schedulers(tmp_path
         assert torch.equal(
             run.network(file("Whole"), epoch).classifier.weight, weights[epoch]
         )
-    assert np.isnan(run.curves["sometimes"]).all() and not validate(tmp_path).faults
+    assert np.isnan(run.curves["sometimes"]).all()
+    assert not validate(tmp_path).faults
     with pytest.raises(InputError, match=r"epochs \[0, 7, 20\], not 8"):
         run.network(file("Whole"), 8)
 
@@ -136,11 +128,9 @@ def test_the_loop_is_a_plain_one_with_several_optimisers_and_schedulers(tmp_path
 def test_a_rate_with_a_default_of_the_classs_keeps_it_until_it_is_set():
     assert [run.named["lr"] for run in asked("DefaultRate").values()] == [0.5]
     first, second = asked("DefaultRate", "lr=0.5,0.001").values()
-    assert (
-        [first] == list(asked("DefaultRate").values())
-        and second.named["lr"] == 0.001
-        and first != second
-    )
+    assert [first] == list(asked("DefaultRate").values())
+    assert second.named["lr"] == 0.001
+    assert first != second
 
 
 @pytest.mark.parametrize(
@@ -151,10 +141,10 @@ def test_these_resume_exactly_and_are_not_warned(name, tmp_path, capsys):
     (whole,) = own(tmp_path / "whole", name)
     own(tmp_path / "broken", name, stop_after=8)
     (broken,) = own(tmp_path / "broken", name)
-    assert broken.record["files"] == whole.record["files"] and broken.record[
-        "resumed"
-    ] == [8]
-    assert "inexact" not in broken.record and capsys.readouterr().err == ""
+    assert broken.record["files"] == whole.record["files"]
+    assert broken.record["resumed"] == [8]
+    assert "inexact" not in broken.record
+    assert capsys.readouterr().err == ""
 
 
 @pytest.mark.parametrize(
@@ -166,7 +156,8 @@ def test_these_resume_exactly_and_are_not_warned(name, tmp_path, capsys):
 )
 def test_a_warning_comes_before_any_work(name, words, tmp_path, capsys):
     plan(asked(name), tmp_path)
-    assert words in capsys.readouterr().err and not contents(tmp_path)
+    assert words in capsys.readouterr().err
+    assert not contents(tmp_path)
 
 
 def test_a_measure_may_not_take_a_columns_name(tmp_path):
@@ -194,16 +185,14 @@ def test_a_normalised_weight_is_loaded_as_it_was_trained(tmp_path):
 
 def test_a_run_travels_with_its_text_and_its_kept_weights(tmp_path):
     own(tmp_path / "runs", "Plain", keep_weights=5)
-    assert (
-        main(["import", str(tmp_path / "runs"), "--into", str(tmp_path / "sent")]) == 0
-    )
+    assert cli("import", tmp_path / "runs", "--into", tmp_path / "sent") == 0
     (run,) = load_runs(tmp_path / "sent")
     text = (run.folder / "source.txt").read_text("utf-8")
-    assert text.startswith("class Plain(") and text.count("class ") == 1
+    assert text.startswith("class Plain(")
+    assert text.count("class ") == 1
     (run.folder / "weights_5.safetensors").write_bytes(b"damaged")
-    assert (
-        len(load_runs(tmp_path / "sent")) == 1 and validate(tmp_path / "sent").faults
-    )  # loading does not read it
+    assert len(load_runs(tmp_path / "sent")) == 1
+    assert validate(tmp_path / "sent").faults
 
 
 KINDS = {
@@ -238,16 +227,14 @@ def test_an_extended_run_equals_one_that_was_asked_for_at_that_length(
     with pytest.raises(InputError, match="go on with --extend"):
         longer(tmp_path / "runs", 21, kind)
     assert longer(tmp_path / "runs", 21, kind, extend=True, stop_after=5) is None
-    assert (
-        load_runs(tmp_path / "runs")[0].record == short.record
-    )  # until the longer one has finished
+    # Until the longer one has finished.
+    assert load_runs(tmp_path / "runs")[0].record == short.record
     run = longer(tmp_path / "runs", 21, kind, extend=True)
-    assert (
-        results(run) == results(whole)
-        and run.record["resumed"] == [first, first + 5]
-        and run.folder == short.folder
-    )
-    assert run.kept_epochs == [3, first, 21] and not validate(tmp_path / "runs").faults
+    assert results(run) == results(whole)
+    assert run.record["resumed"] == [first, first + 5]
+    assert run.folder == short.folder
+    assert run.kept_epochs == [3, first, 21]
+    assert not validate(tmp_path / "runs").faults
     assert (
         run.record["files"][f"weights_{first}.safetensors"]
         == short.record["files"][store.WEIGHTS]
@@ -277,12 +264,11 @@ def test_a_kill_at_any_write_of_an_extension_loses_nothing(tmp_path, monkeypatch
             except SystemError:
                 pass
         (run,) = load_runs(root)
-        assert results(run) in (results(short), results(whole)) and run.network(epoch=8)
+        assert results(run) in (results(short), results(whole))
+        assert run.network(epoch=8)
         assert results(longer(root, 12, extend=True)) == results(whole)
-        assert (
-            longer(root, 13, extend=True).kept_epochs == [8, 12, 13]
-            and not validate(root).faults
-        )
+        assert longer(root, 13, extend=True).kept_epochs == [8, 12, 13]
+        assert not validate(root).faults
     assert calls > 12
 
 
@@ -290,11 +276,9 @@ def test_a_run_without_its_state_trains_again_and_says_so(tmp_path, capsys):
     whole, short = longer(tmp_path / "whole", 12), longer(tmp_path / "runs", 8)
     (short.folder / store.STATE).unlink()
     run = longer(tmp_path / "runs", 12, extend=True)
-    assert (
-        results(run) == results(whole)
-        and run.kept_epochs == [8, 12]
-        and "again from epoch 0" in capsys.readouterr().err
-    )
+    assert results(run) == results(whole)
+    assert run.kept_epochs == [8, 12]
+    assert "again from epoch 0" in capsys.readouterr().err
 
 
 def test_a_formal_run_stays_beside_its_extension(tmp_path):

@@ -5,13 +5,12 @@ import os
 import pytest
 
 from bnclib import InputError
-from bnclib.commands.main import main
 from bnclib.experiments import parameters
 from bnclib.experiments.grid import expand_book
 from bnclib.experiments.paper import paper_grid
 from bnclib.experiments.protocols import PROTOCOLS
 from bnclib.training.request import runs_of
-from tests.helpers import ROOT, bnc
+from tests.helpers import ROOT, bnc, cli
 
 CLEAN = "# λ is Greek\nprotocol: fig_s1\nlambdas: [0.5, 1]\n"
 
@@ -77,10 +76,7 @@ def test_encodings_and_line_ends(encoding, tmp_path):
         ("protocol: fig_s2\ntail_weight: 5", '"tail_weight"'),
         ("protocol: fig1\nformal: false\ntask: multiplication\nmoduli: 48", "primes"),
         ("protocol: fig1\nformal: false\ntask: additoin", 'Did you mean "addition"'),
-        (
-            "protocol: fig2\nformal: false\nlearning_rule: fa",
-            "needs mlp",
-        ),
+        ("protocol: fig2\nformal: false\nlearning_rule: fa", "needs mlp"),
     ],
 )
 def test_bad_parameters_are_refused_by_name(content, message, tmp_path):
@@ -112,38 +108,20 @@ def test_the_parameter_files_are_the_papers_grid():
 
 
 def test_a_refusal_is_one_line_and_writes_nothing(tmp_path, capsys):
-    assert (
-        main(
-            [
-                "train",
-                "--config",
-                "smoke",
-                "--set",
-                "epcohs=5",
-                "--output",
-                str(tmp_path / "runs"),
-            ]
-        )
-        == 2
-    )
-    assert capsys.readouterr().err.count("\n") == 1 and not (tmp_path / "runs").exists()
+    assert cli("train --config smoke --set epcohs=5 --output", tmp_path / "runs") == 2
+    assert capsys.readouterr().err.count("\n") == 1
+    assert not (tmp_path / "runs").exists()
 
 
 def test_cuda_without_a_gpu_is_refused(tmp_path):
     done = bnc(
-        "train",
-        "--config",
-        "smoke",
-        "--set",
-        "device=cuda",
+        "train --config smoke --set device=cuda",
         cwd=tmp_path,
         env=os.environ | {"CUDA_VISIBLE_DEVICES": ""},
     )
-    assert (
-        done.returncode == 2
-        and "no GPU" in done.stderr
-        and not list(tmp_path.iterdir())
-    )
+    assert done.returncode == 2
+    assert "no GPU" in done.stderr
+    assert not list(tmp_path.iterdir())
 
 
 def test_another_folder_with_accents_under_the_c_locale(tmp_path):
@@ -153,11 +131,10 @@ def test_another_folder_with_accents_under_the_c_locale(tmp_path):
         "# λ\nprotocol: smoke\narchitectures: mlp\n", encoding="utf-8"
     )
     done = bnc(
-        "train",
-        "--config",
-        "p.yaml",
+        "train --config p.yaml",
         cwd=folder,
         env=os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0"},
     )
-    assert done.returncode == 0 and "run(s) on c" in done.stderr
+    assert done.returncode == 0
+    assert "run(s) on c" in done.stderr
     assert (folder / "runs/smoke/mlp/K17/seed_1/metrics.csv").exists()

@@ -9,7 +9,7 @@ from bnclib.commands.figure_inputs import load
 from bnclib.commands.main import main
 from bnclib.experiments import parameters
 from bnclib.files import walk
-from tests.helpers import ROOT, copy_runs, edit_table, train
+from tests.helpers import ROOT, cli, copy_runs, edit_table, train
 
 CURVE = [(1, 0.25), (50, 0.5), (100, 0.75)]
 OURS = (
@@ -83,26 +83,14 @@ def authors(tmp_path):
 
 
 def test_the_authors_tables_plot_and_are_marked_unverified(authors, tmp_path):
-    assert (
-        main(
-            [
-                "plot",
-                "--figure",
-                "all",
-                "--data",
-                str(authors),
-                "--output",
-                str(tmp_path / "f"),
-            ]
-        )
-        == 0
-    )
+    assert cli("plot --figure all --data", authors, "--output", tmp_path / "f") == 0
     tables = {
         path.stem: pd.read_csv(path)
         for path in tmp_path.glob("f/*.csv")
         if "drawn" not in path.stem
     }
-    assert len(tables) == 5 and all(
+    assert len(tables) == 5
+    assert all(
         "unverified" in (tmp_path / f"f/{name}.svg").read_text() for name in tables
     )
     assert tables["fig_s1"][["K", "seeds", "n"]].values.tolist() == [
@@ -126,10 +114,8 @@ def test_the_authors_tables_plot_and_are_marked_unverified(authors, tmp_path):
 def test_per_run_tables_win_over_summaries_curve_by_curve(authors):
     table, notes = fig2(authors)
     last = table[table["epoch"] == 100][["architecture", "K", "seeds", MEAN]]
-    assert (
-        last.values.tolist() == [["mlp", 17, 2, 0.75], ["mlp", 19, 5, 0.125]]
-        and "read as the MLP's" in notes
-    )
+    assert last.values.tolist() == [["mlp", 17, 2, 0.75], ["mlp", 19, 5, 0.125]]
+    assert "read as the MLP's" in notes
 
 
 def test_a_config_in_sections_names_the_bundled_files(tmp_path):
@@ -162,15 +148,15 @@ def test_a_table_beside_runs_is_drawn_or_named(tmp_path):
     copy_runs(root / "older", "fig2/mlp/K97/seed_2")
     log(root / "mine.csv")
     table, notes = fig2(root)
-    assert (
-        table.groupby("kind")["seeds"].max().to_dict() == {"formal": 1, "unverified": 1}
-        and "older/fig2" in notes
-    )
+    assert table.groupby("kind")["seeds"].max().to_dict() == {
+        "formal": 1,
+        "unverified": 1,
+    }
+    assert "older/fig2" in notes
     write(root / "mine.csv", OURS.replace("seed", "trial"), [("mine", 17, 1, 0, 0, 0)])
     table, notes = fig2(root)
-    assert (
-        set(table["kind"]) == {"formal"} and 'mine.csv: has no column "seed"' in notes
-    )
+    assert set(table["kind"]) == {"formal"}
+    assert 'mine.csv: has no column "seed"' in notes
 
 
 def test_data_given_twice_is_all_used(tmp_path, capsys):
@@ -185,29 +171,13 @@ def test_data_given_twice_is_all_used(tmp_path, capsys):
         tmp_path / "nothing",
     ]
     words = [word for source in sources for word in ("--data", str(source))]
-    assert (
-        main(
-            [
-                "aggregate",
-                "--figure",
-                "fig2",
-                *words,
-                "--output",
-                str(tmp_path / "out.csv"),
-            ]
-        )
-        == 0
-    )
+    assert cli("aggregate --figure fig2", *words, "--output", tmp_path / "out.csv") == 0
     last = pd.read_csv(tmp_path / "out.csv").groupby("kind").last()
-    assert (
-        last["seeds"].tolist() == [2, 2]
-        and last.loc["unverified", MEAN] == 0.75 * 3 / 4
-    )
+    assert last["seeds"].tolist() == [2, 2]
+    assert last.loc["unverified", MEAN] == 0.75 * 3 / 4
     said = capsys.readouterr().out
-    assert (
-        "1 run(s) are in more than one folder" in said
-        and "neither runs nor tables): nothing" in said
-    )
+    assert "1 run(s) are in more than one folder" in said
+    assert "neither runs nor tables): nothing" in said
 
 
 def test_linked_folders_are_followed_once_and_hidden_ones_skipped(tmp_path):
@@ -225,9 +195,8 @@ def test_linked_folders_are_followed_once_and_hidden_ones_skipped(tmp_path):
         "up": tmp_path,
     }.items():
         (root / name).symlink_to(target)
-    assert walk(root) == [root / "far/2.csv", root / "z/1.csv"] and set(
-        fig2(root)[0]["seeds"]
-    ) == {2}
+    assert walk(root) == [root / "far/2.csv", root / "z/1.csv"]
+    assert set(fig2(root)[0]["seeds"]) == {2}
     runs = copy_runs(tmp_path / "runs", "fig2/mlp/K97/seed_1")
     (runs / "fig2/lstm").symlink_to(
         copy_runs(tmp_path / "scratch", "fig2/lstm/K97/seed_1") / "fig2/lstm"
@@ -242,7 +211,8 @@ def test_a_table_without_rows_gets_its_cause_and_in_a_folder_a_note(tmp_path):
     (tmp_path / "empty.csv").touch()
     write(tmp_path / "people.csv", "name,seed", [("a", "first")])
     table, notes = fig2(tmp_path)
-    assert len(table) == 3 and all(
+    assert len(table) == 3
+    assert all(
         name in notes for name in ("no rows): header.csv", "empty.csv", "people.csv")
     )
 
@@ -262,7 +232,11 @@ def sweep(path, seed, **more):
         ("Optimizer", "adam", "sgd", ["optimizer=adam", "optimizer=sgd"]),
         ("source", "books", "web", ["source=books", "source=web"]),
         ("dropout", 0, 0.5, ["dropout=0", "dropout=0.5"]),
+        ("init_std", 0.02, 1, ["init_std=0.02", "init_std=1"]),
+        ("grad_clip", None, 1, ["", "grad_clip=1"]),
+        ("data_file", "/home/me/a", "/home/me/b", ["data_file=a", "data_file=b"]),
         ("lr", "0.001", "1e-3", [""]),
+        ("checkpoint_path", "a", "b", [""]),
         ("run_id", "a", "b", [""]),
         ("classifier_best_frequency", 3, 5, [""]),
         ("grad_norm", [1, 2], [3, 3], [""]),
@@ -279,6 +253,27 @@ def test_logs_are_averaged_unless_a_setting_differs(
     assert last[MEAN].tolist() == pytest.approx(means)
     lines = bnclib.compare(MEAN.removesuffix("_mean"), tmp_path).axes[0].lines
     assert [line.get_ydata()[-1] for line in lines] == pytest.approx(means)
+
+
+def test_schedules_with_one_peak_are_never_averaged(tmp_path):
+    column = MEAN.removesuffix("_mean")
+    sweep(tmp_path / "constant.csv", 1, lr=0.1)
+    sweep(tmp_path / "cosine.csv", 2, lr=[0.1, 0.001])
+    with pytest.raises(InputError, match='different schedules of "lr"'):
+        bnclib.compare(column, tmp_path)
+    sweep(tmp_path / "constant.csv", 1, lr=0.1, schedule="constant")
+    sweep(tmp_path / "cosine.csv", 2, lr=[0.1, 0.001], schedule="cosine")
+    assert len(bnclib.compare(column, tmp_path).axes[0].lines) == 2
+
+
+@pytest.mark.parametrize("more", [{"epoch": [10]}, {}])
+def test_a_name_that_logs_share_is_a_setting_and_their_own_is_not(more, tmp_path):
+    for seed, name in enumerate("aabb"):
+        sweep(tmp_path / f"{seed}.csv", seed, name=name, **more)
+    assert set(fig2(tmp_path)[0]["variant"]) == {"name=a", "name=b"}
+    for seed, name in enumerate("abcd"):
+        sweep(tmp_path / f"{seed}.csv", seed, name=name, **more)
+    assert set(fig2(tmp_path)[0]["seeds"]) == {4}
 
 
 def test_one_file_may_hold_a_sweep_with_the_same_seeds(tmp_path):
@@ -329,7 +324,8 @@ def test_one_run_with_two_sets_of_numbers_is_refused(tmp_path):
 
 def test_figure_1_shows_the_seeds_that_were_asked_for():
     (data,) = load([ROOT / "paper_data"], ["fig1"], [], [1, 2])
-    assert set(data.table["seed"]) == {1, 2} and data.state == "complete"
+    assert set(data.table["seed"]) == {1, 2}
+    assert data.state == "complete"
 
 
 def test_figure_1_of_a_task_without_an_order_has_points_and_no_scores(tmp_path):
@@ -337,4 +333,5 @@ def test_figure_1_of_a_task_without_an_order_has_points_and_no_scores(tmp_path):
     words = ["plot", "--figure", "fig1", "--data", str(tmp_path)]
     assert main([*words, "--output", str(tmp_path / "f")]) == 0
     table = pd.read_csv(tmp_path / "f.csv")
-    assert table["x"].notna().all() and table["fourier_power"].isna().all()
+    assert table["x"].notna().all()
+    assert table["fourier_power"].isna().all()

@@ -56,7 +56,8 @@ def test_a_legend_stays_inside_and_leaves_the_axes_their_room(width, words):
         plot.legend(figure)
     plot.render(figure)
     box, panel = figure.legends[0].get_window_extent(), ax.get_window_extent()
-    assert len(figure.legends) == 1 and len(figure.legends[0].get_texts()) == 10
+    assert len(figure.legends) == 1
+    assert len(figure.legends[0].get_texts()) == 10
     assert 0 <= box.x0 < box.x1 <= figure.bbox.x1
     assert panel.y1 <= box.y0 < box.y1 <= figure.bbox.y1
     assert panel.height / figure.dpi > 1.5
@@ -70,7 +71,8 @@ def test_a_log_axis_has_ticks_and_a_dollar_is_a_dollar():
         ax.set_title(r"$\x$")
     ours = plot.render(figure, "svg").decode()
     for svg in (own.getvalue().decode(), ours):
-        assert r">$\mathdefault" not in svg and "<tspan" in svg
+        assert r">$\mathdefault" not in svg
+        assert "<tspan" in svg
     assert r">$\x$<" in ours
 
 
@@ -88,7 +90,8 @@ def test_a_band_is_a_mean_or_a_median(show, first, ax):
 def test_a_band_can_be_single_seeds(ax):
     plot.band(ax, ROWS, "loss", show="seeds", label="mine")
     lines = plot.drawn(ax.figure).groupby("label")["y"].agg(list)
-    assert lines["mine, seed 3"] == [9, 5] and len(lines) == 3
+    assert lines["mine, seed 3"] == [9, 5]
+    assert len(lines) == 3
     assert ax.get_legend_handles_labels()[1] == ["mine"]
 
 
@@ -156,3 +159,16 @@ def test_a_band_takes_a_measure_of_kept_weights(ax, tmp_path):
     plot.band(ax, rows, "corner")
     corners = [run.network().classifier[0, 0].item() for run in runs]
     assert ax.lines[0].get_ydata()[-1] == pytest.approx(np.mean(corners))
+
+
+def test_what_a_helper_cannot_draw_is_refused_with_the_remedy(ax):
+    runs = load_runs(protocol="fig2", seed=1)
+    mixed = runs.where(architecture="mlp", K=79) + runs.where(architecture="rnn", K=97)
+    for draw, message in [
+        (lambda: plot.band(ax, runs, "test_loss"), "runs.table"),
+        (lambda: plot.band(ax, mixed.summary, "test_loss", x="K"), "architecture"),
+        (lambda: plot.steps(ax, runs.summary, "K"), "not their table"),
+        (lambda: plot.ring(ax, np.eye(8)), "principal_coordinates"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            draw()

@@ -114,9 +114,8 @@ def test_a_batch_trains_like_single_runs_and_like_the_textbook(
         for seed, strength in ((1, 0.1), (4, 3.0))
     ]
     with tuned(device):
-        batch = start(
-            runs, device, dtype=torch.float64
-        )  # in float32 one ReLU that rounds the other way would show
+        # In float32 one ReLU that rounds the other way would show.
+        batch = start(runs, device, dtype=torch.float64)
         with fastest_step(batch) as step:
             assert (step == batch.step) == (device == "cpu")
             for _ in range(5):
@@ -128,12 +127,11 @@ def test_a_batch_trains_like_single_runs_and_like_the_textbook(
         for _ in range(5):
             single.step()
             reference.step()
+        # Of the change, which is far smaller than the weights.
         for (
             name,
             W,
-        ) in (
-            reference.named().items()
-        ):  # of the change, which is far smaller than the weights
+        ) in reference.named().items():
             assert (
                 relative_error(
                     state[name] - before[name], single.state(0)[name] - before[name]
@@ -258,9 +256,8 @@ def test_an_intervention_trains_like_the_plain_network_across_a_resume(
             reference.step()
         for key, W in reference.named().items():
             if key in FROZEN.get(name, ()):
-                assert torch.equal(state[key], before[key]) and torch.equal(
-                    W, before[key]
-                )
+                assert torch.equal(state[key], before[key])
+                assert torch.equal(W, before[key])
             else:
                 assert (
                     relative_error(state[key] - before[key], W - before[key]) < 1e-5

@@ -62,7 +62,8 @@ def test_an_inexact_run_loads_counts_for_nothing_and_is_trained_again(
     study |= {"network": "mine.py:Counts", "arguments": None}
     claim = bnclib.evidence.Claim("It ends", lambda run: True)
     runs = bnclib.load_runs("inexact")
-    assert len(runs) == 1 and claim.judge(runs)["n"].sum() == 0
+    assert len(runs) == 1
+    assert claim.judge(runs)["n"].sum() == 0
     (again,), (whole,) = (
         train(tmp_path / each, **study) for each in ("inexact", "new")
     )

@@ -112,7 +112,8 @@ def test_the_bundled_runs_are_valid_whole_and_small():
     assert validate(PAPER_DATA).faults == []
     assert all(step["done"] for step in status(PAPER_DATA)["steps"].values())
     runs = read_runs(PAPER_DATA)
-    assert {each.settings for each in runs} == set(book_grid()) and len(runs) == 798
+    assert {each.settings for each in runs} == set(book_grid())
+    assert len(runs) == 798
     assert all(each.settings.formal and each.record["code"]["clean"] for each in runs)
     assert (
         sum(path.stat().st_size for path in PAPER_DATA.rglob("*") if path.is_file())
@@ -143,10 +144,8 @@ def test_hashes_survive_autocrlf_and_older_records_may_lack_a_setting(tmp_path):
         (stored.folder / name).write_bytes(
             (stored.folder / name).read_bytes().replace(b"\n", b"\r\n")
         )
-    assert (
-        validate(tmp_path).faults == []
-        and store.read_run(stored.folder).settings == stored.settings
-    )
+    assert validate(tmp_path).faults == []
+    assert store.read_run(stored.folder).settings == stored.settings
 
 
 def test_status_counts_each_state(tmp_path, capsys):
@@ -178,7 +177,8 @@ def test_a_folder_without_runs_is_never_called_valid(tmp_path, capsys):
     assert run("validate", "--data", tmp_path) == 0
     assert run("validate", "--data", copy_runs(tmp_path, RUN), "--figure", "fig2") == 0
     said = capsys.readouterr().out.replace(str(tmp_path), "")
-    assert said.count("holds no runs") == 2 and "valid" not in said.lower()
+    assert said.count("holds no runs") == 2
+    assert "valid" not in said.lower()
     assert run("validate", "--data", tmp_path, "--figure", "fig2", "--json") == 0
     assert json.loads(capsys.readouterr().out)["valid"] is None
 
@@ -198,7 +198,8 @@ def test_a_part_of_a_runs_folder_is_refused_and_the_whole_is_named(
     ):
         assert run(*command, root / part) == 2
         said = capsys.readouterr().err
-        assert "holds no runs" in said and said.endswith(f" {root}\n")
+        assert "holds no runs" in said
+        assert said.endswith(f" {root}\n")
 
 
 def test_hidden_folders_are_passed_over_and_linked_ones_followed(tmp_path):
@@ -253,7 +254,8 @@ def test_an_import_that_was_killed_is_finished_and_tidied_by_the_next(
         {p.relative_to(top): text for p, text in contents(top).items()}
         for top in (target, tmp_path / "c")
     )
-    assert got == wanted and len(validate(target).runs) == 2
+    assert got == wanted
+    assert len(validate(target).runs) == 2
 
 
 def test_import_takes_finished_runs_once(tmp_path):
@@ -261,15 +263,10 @@ def test_import_takes_finished_runs_once(tmp_path):
     good, failed = train(source, protocol="fig1", lr=[1e-3, 1e30])
     for _ in range(2):
         assert run("import", source, "--into", target, "--compact") == 0
-    assert [each.record for each in read_runs(target)] == [
-        good.record,
-        failed.record,
-    ]
-    assert (
-        failed.state == "failed"
-        and validate(target).faults == []
-        and not list(target.rglob(store.WEIGHTS))
-    )
+    assert [each.record for each in read_runs(target)] == [good.record, failed.record]
+    assert failed.state == "failed"
+    assert validate(target).faults == []
+    assert not list(target.rglob(store.WEIGHTS))
 
 
 @pytest.mark.parametrize(
@@ -288,7 +285,8 @@ def test_import_refuses_and_leaves_the_folder_as_it_was(reason, tmp_path, capsys
         edit_record(source / RUN, settings={"formal": False})
     before = contents(target)
     assert run("import", source, "--into", target) == 1
-    assert reason in capsys.readouterr().err and contents(target) == before
+    assert reason in capsys.readouterr().err
+    assert contents(target) == before
 
 
 def test_aggregate_gives_means_and_sample_deviations_and_never_pools(tmp_path):
@@ -317,9 +315,8 @@ def test_aggregate_gives_means_and_sample_deviations_and_never_pools(tmp_path):
         table[f"embedding_best_cyclic_score_{name}"] for name in ("mean", "std")
     )
     assert (means["formal"], means["exploratory"]) == pytest.approx(((a + b) / 2, c))
-    assert deviations["formal"] == pytest.approx(abs(a - b) / 2**0.5) and pd.isna(
-        deviations["exploratory"]
-    )
+    assert deviations["formal"] == pytest.approx(abs(a - b) / 2**0.5)
+    assert pd.isna(deviations["exploratory"])
 
 
 def test_a_figure_is_partial_and_then_blocked_with_its_files_kept_as_stale(
@@ -339,18 +336,11 @@ def test_a_figure_is_partial_and_then_blocked_with_its_files_kept_as_stale(
         found["fig_s3"]["status"],
         found["fig_s3"]["missing"],
         found["fig2"]["status"],
-    ) == (
-        "partial",
-        59,
-        "blocked",
-    )
-    assert (
-        "bnc train --config fig_s3" in found["fig_s3"]["command"]
-        and "Missing 60" in found["fig2"]["reason"]
-    )
-    assert (out / "fig_s3.pdf").read_bytes().startswith(b"%PDF") and "1 seed<" in (
-        out / "fig_s3.svg"
-    ).read_text()
+    ) == ("partial", 59, "blocked")
+    assert "bnc train --config fig_s3" in found["fig_s3"]["command"]
+    assert "Missing 60" in found["fig2"]["reason"]
+    assert (out / "fig_s3.pdf").read_bytes().startswith(b"%PDF")
+    assert "1 seed<" in (out / "fig_s3.svg").read_text()
     shutil.rmtree(root / "alignment")
     before = {path: path.read_bytes() for path in out.glob("fig*")}
     for _ in range(2):
@@ -363,20 +353,16 @@ def test_a_figure_is_partial_and_then_blocked_with_its_files_kept_as_stale(
             "fig_s3.csv",
             "fig_s3_drawn.csv",
         ]
-        assert (
-            "Stale, from earlier data" in capsys.readouterr().out
-            and "stale" not in found["fig2"]
-        )
+        assert "Stale, from earlier data" in capsys.readouterr().out
+        assert "stale" not in found["fig2"]
     assert {path: path.read_bytes() for path in out.glob("fig*")} == before
 
 
 def test_figure_1_is_the_published_picture():
     first = store.read_run(PAPER_DATA / "fig1/mlp/K97/seed_1")
     for matrix in ("embedding", "classifier"):
-        assert (
-            first.last[f"{matrix}_best_cyclic_score"] > 0.999
-            and first.last[f"{matrix}_best_frequency"] == 10
-        )
+        assert first.last[f"{matrix}_best_cyclic_score"] > 0.999
+        assert first.last[f"{matrix}_best_frequency"] == 10
 
 
 def test_a_study_is_counted_and_drawn_without_the_papers_gaps(tmp_path, capsys):
@@ -391,13 +377,9 @@ def test_a_study_is_counted_and_drawn_without_the_papers_gaps(tmp_path, capsys):
         == 0
     )
     said = capsys.readouterr().out
-    assert (
-        said.startswith(f"The runs in {root}.")
-        and "Exploratory runs: 1 running, 2 complete." in said
-    )
+    assert said.startswith(f"The runs in {root}.")
+    assert "Exploratory runs: 1 running, 2 complete." in said
     drawn = (tmp_path / "fig1.svg").read_text()
-    assert (
-        "exploratory" in drawn
-        and "missing" not in drawn
-        and "To train them" not in said
-    )
+    assert "exploratory" in drawn
+    assert "missing" not in drawn
+    assert "To train them" not in said

@@ -126,9 +126,8 @@ def test_a_shape_is_named_and_has_a_p_value(name):
     rows, shape, sentence = SHAPES[name]
     result = bnclib.measure(rows)
     assert result.shape == shape and re.search(sentence, result.verdict), result.verdict
-    assert (result.p_value <= 0.01) == (
-        shape != "none"
-    ) and f"p = {result.p_value:.3g}" in str(result)
+    assert (result.p_value <= 0.01) == (shape != "none")
+    assert f"p = {result.p_value:.3g}" in str(result)
     assert result.null in str(result) or result.p_value == 1
 
 
@@ -160,15 +159,12 @@ def test_rings_with_as_much_noise_as_signal_are_found(family, K):
 
 
 def test_a_sequence_that_closes_only_in_its_plane_is_no_ring():
-    rows = np.linalg.cholesky(toeplitz(0.5 ** np.arange(12))) @ np.eye(
-        12, 64
-    )  # neighbours correlate by a half
+    # Neighbours correlate by a half.
+    rows = np.linalg.cholesky(toeplitz(0.5 ** np.arange(12))) @ np.eye(12, 64)
     result = bnclib.measure(rows)
-    assert (
-        result.best_cyclic_score > 0.95
-        and result.shape == "open curve"
-        and "seem to in the plane" in result.verdict
-    )
+    assert result.best_cyclic_score > 0.95
+    assert result.shape == "open curve"
+    assert "seem to in the plane" in result.verdict
 
 
 def test_a_noisy_simplex_whose_plane_happens_to_score_well_is_no_ring():
@@ -191,10 +187,8 @@ def test_a_noisy_simplex_whose_plane_happens_to_score_well_is_no_ring():
 
 def test_rows_too_narrow_for_a_simplex_are_not_held_to_one():
     result = bnclib.measure(np.random.default_rng(0).standard_normal((1000, 512)))
-    assert (
-        "of 512 possible directions" in result.verdict
-        and "cannot go below 0.754" in result.verdict
-    )
+    assert "of 512 possible directions" in result.verdict
+    assert "cannot go below 0.754" in result.verdict
 
 
 @pytest.mark.parametrize(("K", "width"), [(6, 40), (13, 3), (70, 80)])
@@ -222,10 +216,8 @@ def test_the_p_value_is_seeded_and_leaves_the_callers_stream_alone():
     rows, state = SHAPES["a half circle"][0][::17], np.random.get_state()[1].copy()
     first = bnclib.measure(rows).p_value
     chance.gaussian.cache_clear()
-    assert (
-        0.001 < first == bnclib.measure(rows).p_value < 1
-        and (np.random.get_state()[1] == state).all()
-    )
+    assert 0.001 < first == bnclib.measure(rows).p_value < 1
+    assert (np.random.get_state()[1] == state).all()
 
 
 @pytest.mark.parametrize("clusters", [2, 3])
@@ -248,19 +240,19 @@ def test_columns_that_are_single_frequencies_are_called_that():
         bnclib.measure(tuned),
         bnclib.measure(generator.permutation(tuned)),
     )
-    assert (
-        found.shape == "several frequencies"
-        and found.p_value <= 0.01
-        and "single frequencies" in found.verdict
-    )
-    assert shuffled.shape == "none" and "single frequencies" not in str(shuffled)
+    assert found.shape == "several frequencies"
+    assert found.p_value <= 0.01
+    assert "single frequencies" in found.verdict
+    assert shuffled.shape == "none"
+    assert "single frequencies" not in str(shuffled)
 
 
 @pytest.mark.parametrize("ratio", [2, 3, 10])
 @pytest.mark.parametrize(("K", "frequency"), [(8, 1), (23, 1), (97, 10)])
 def test_an_ellipse_is_called_that_with_its_ratio(ratio, K, frequency):
     result = bnclib.measure(theory.ring(K, frequency) * [ratio, 1] @ np.eye(2, 16))
-    assert result.shape == "ellipse" and result.period == K / frequency
+    assert result.shape == "ellipse"
+    assert result.period == K / frequency
     assert f"An ellipse at frequency {frequency}" in result.verdict
     assert f"{ratio}.0:1" in result.verdict
 

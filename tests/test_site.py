@@ -80,10 +80,8 @@ def test_a_rebuild_keeps_all_that_it_did_not_write(build, tmp_path):
     folder = write(tmp_path / "site", FOR_PAGES)
     mine = dict.fromkeys(ADDED, "mine")
     write(build(FIRST), mine)
-    assert (
-        read(build(SECOND)) == SECOND | FOR_PAGES | mine
-        and not (folder / "_images/old").exists()
-    )
+    assert read(build(SECOND)) == SECOND | FOR_PAGES | mine
+    assert not (folder / "_images/old").exists()
 
 
 @pytest.mark.parametrize("name", ["new.html", "figures"])
@@ -117,11 +115,8 @@ def test_a_page_that_was_swapped_for_a_link_is_no_longer_ours(build, tmp_path):
 def test_the_site_itself_may_be_a_link(build, tmp_path):
     (tmp_path / "site").symlink_to(write(tmp_path / "www", {"CNAME": ""}))
     build(FIRST)
-    assert build(SECOND).is_symlink() and set(read(tmp_path / "www")) == {
-        *SECOND,
-        "CNAME",
-        ".nojekyll",
-    }
+    assert build(SECOND).is_symlink()
+    assert set(read(tmp_path / "www")) == {*SECOND, "CNAME", ".nojekyll"}
 
 
 def failing(act, calls):
@@ -177,4 +172,5 @@ def test_a_page_names_the_runs_folder_without_its_whole_path(
         with pytest.raises(Stop):
             chapter.study("composite")
     published = "".join(pages) + str(contents(tmp_path / "figures").values())
-    assert f"--output {shown}" in published and tmp_path.name not in published
+    assert f"--output {shown}" in published
+    assert tmp_path.name not in published

@@ -14,7 +14,7 @@ from bnclib.commands.main import main
 from bnclib.runs.folders import read_runs
 from bnclib.runs.store import CHECKPOINT, read_run
 from bnclib.runs.validate import validate
-from tests.helpers import ROOT, bnc, needs, train, wait_for
+from tests.helpers import ROOT, bnc, cli, needs, train, wait_for
 
 PROGRAMS = ("slurmctld", "slurmd", "sbatch", "munged")
 ABSENT = [
@@ -47,9 +47,8 @@ def slurm():
         pytest.MonkeyPatch.context() as patch,
     ):
         patch.setenv("SLURM_CONF", f"{folder}/slurm.conf")
-        patch.setenv(
-            "BNC_CHECKPOINT_SECONDS", "3600"
-        )  # so that a checkpoint can only come from a signal
+        # So that a checkpoint can only come from a signal.
+        patch.setenv("BNC_CHECKPOINT_SECONDS", "3600")
         cluster = subprocess.Popen(
             ["bash", ROOT / "tests/slurm_cluster.sh", folder, free_port(), free_port()]
         )
@@ -89,10 +88,7 @@ def test_a_study_is_extended_from_inside_another_job(slurm, tmp_path):
         "SLURM_CPU_BIND": "mask_cpu:0xF000000",
     }
     sent = bnc(
-        "train",
-        "--config",
-        "fig1",
-        "--output",
+        "train --config fig1 --output",
         tmp_path,
         "--slurm",
         "--extend",
@@ -120,16 +116,16 @@ def test_dense_starts_finish_before_the_runs_that_need_them(slurm, tmp_path):
         "0:05:00",
     ]
     options += ["--sbatch", "account=lab", "mem-per-cpu=2G"]
-    sent = bnc(
-        "train", "--config", "fig_s1", "--output", root, "--slurm", *TINY, *options
-    )
+    sent = bnc("train --config fig_s1 --output", root, "--slurm", *TINY, *options)
     assert sent.returncode == 0, sent.stderr
     dense, later = re.findall(r"Submitted job (\d+): 2 task", sent.stdout)
     description = slurm("scontrol", "show", "job", later)
-    assert f"afterany:{dense}" in description and "TimeLimit=00:05:00" in description
+    assert f"afterany:{dense}" in description
+    assert "TimeLimit=00:05:00" in description
     wait_for(lambda: not slurm("squeue", "-h"))
     report = validate(root)
-    assert [run.state for run in report.runs] == ["complete"] * 4 and not report.faults
+    assert [run.state for run in report.runs] == ["complete"] * 4
+    assert not report.faults
     small = {
         "moduli": 11,
         "embedding_dim": 8,
@@ -151,7 +147,7 @@ def test_a_users_class_trains_as_it_was_when_submitted(slurm, tmp_path):
         network=f"{file}:Restless",
     )
     changes = ["network=ideas.py:Restless", "moduli=17", "seeds=1", "epochs=10"]
-    sent = bnc("train", "--config", "fig1", "--slurm", "--set", *changes, cwd=tmp_path)
+    sent = bnc("train --config fig1 --slurm --set", *changes, cwd=tmp_path)
     assert sent.returncode == 0, sent.stderr
     Path(file).unlink()
     wait_for(lambda: not slurm("squeue", "-h"))
@@ -164,10 +160,7 @@ def test_a_users_class_trains_as_it_was_when_submitted(slurm, tmp_path):
 def test_a_job_that_times_out_or_is_preempted_requeues_and_resumes(slurm, tmp_path):
     other_signal = os.environ | {"SUBMITIT_PREEMPT_SIGNAL": "USR1"}
     sent = bnc(
-        "train",
-        "--config",
-        "fig1",
-        "--output",
+        "train --config fig1 --output",
         tmp_path,
         "--slurm",
         "--time",
@@ -189,14 +182,12 @@ def test_a_job_that_times_out_or_is_preempted_requeues_and_resumes(slurm, tmp_pa
     def saved():
         return read_run(folder).record["epoch"] if (folder / CHECKPOINT).exists() else 0
 
-    wait_for(
-        lambda: restarts() and saved(), seconds=240
-    )  # Slurm's own warning, before the minute is over
+    # Slurm's own warning, before the minute is over.
+    wait_for(lambda: restarts() and saved(), seconds=240)
     slurm("scontrol", "update", f"JobId={job}", "TimeLimit=30")
     first, written = saved(), (folder / "run.json").stat().st_mtime_ns
-    wait_for(
-        lambda: (folder / "run.json").stat().st_mtime_ns > written
-    )  # it has opened its checkpoint
+    # It has opened its checkpoint.
+    wait_for(lambda: (folder / "run.json").stat().st_mtime_ns > written)
     assert saved() == first
 
     before = restarts()
@@ -267,7 +258,8 @@ def test_any_option_of_sbatch_can_be_passed(options, shown, slurm, tmp_path, cap
     assert [word for word in shown if word not in description] == []
     script = (tmp_path / f".slurm/{job}_submission.sh").read_text()
     assert "#SBATCH --qos=long\n" in script  # a cluster without accounting shows none
-    assert "--wckey" not in script and "--signal=USR2@" in script
+    assert "--wckey" not in script
+    assert "--signal=USR2@" in script
 
 
 def test_only_what_is_not_queued_is_submitted(slurm, tmp_path, capsys):
@@ -278,13 +270,13 @@ def test_only_what_is_not_queued_is_submitted(slurm, tmp_path, capsys):
 
     (dense, first), _ = again("seeds=[1,2]", "lambdas=0.5")
     arrays, said = again("seeds=[1,2]", "lambdas=0.5")
-    assert not arrays and "4 run(s) are in Slurm's queue already" in said
+    assert not arrays
+    assert "4 run(s) are in Slurm's queue already" in said
     slurm("scancel", f"{first}_1")
     arrays, _ = again("seeds=[1,2]", "lambdas=[0.5,1]")
     ((second, tasks),) = arrays.items()
-    assert tasks == 3 and f"afterany:{dense}" in slurm(
-        "scontrol", "show", "job", second
-    )
+    assert tasks == 3
+    assert f"afterany:{dense}" in slurm("scontrol", "show", "job", second)
     other = [
         "--config",
         "fig_s1",
@@ -296,10 +288,8 @@ def test_only_what_is_not_queued_is_submitted(slurm, tmp_path, capsys):
         "lambdas=0.5",
         "epochs=6",
     ]
-    assert (
-        main(["train", *other]) == 2
-        and "is queued with other settings" in capsys.readouterr().err
-    )
+    assert cli("train", *other) == 2
+    assert "is queued with other settings" in capsys.readouterr().err
     slurm("scancel", dense, first, second)
     arrays, _ = again("seeds=[1,2]", "lambdas=0.5")
     slurm("scancel", *arrays)
@@ -333,18 +323,9 @@ def test_jobs_that_slurm_has_forgotten_are_submitted_again(slurm, tmp_path, caps
 )
 def test_a_bad_option_is_a_short_error(words, status, message, slurm, tmp_path, capsys):
     assert (
-        main(
-            [
-                "train",
-                "--config",
-                "smoke",
-                "--output",
-                str(tmp_path),
-                "--slurm",
-                *words.split(),
-            ]
-        )
+        cli("train --config smoke --output", tmp_path, "--slurm", *words.split())
         == status
     )
     said = capsys.readouterr().err
-    assert message in said and said.count("\n") <= 2
+    assert message in said
+    assert said.count("\n") <= 2

@@ -155,10 +155,8 @@ def test_a_protocol_records_the_same_table_by_either_step(values, tmp_path):
         train(tmp_path / str(plain), plain=plain, **values)[0]
         for plain in (False, True)
     )
-    assert (fast.record["step"], plain.record["step"]) == (
-        "fast",
-        "plain",
-    ) and not validate(tmp_path / "True").faults
+    assert (fast.record["step"], plain.record["step"]) == ("fast", "plain")
+    assert not validate(tmp_path / "True").faults
     assert list(fast.curves) == list(plain.curves)
     for name, curve in fast.curves.items():
         assert plain.curves[name] == pytest.approx(curve, rel=2e-3, abs=2e-4), name

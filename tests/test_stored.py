@@ -34,9 +34,8 @@ def released(tmp_path):
 def test_released_runs_open_and_are_not_trained_again(released):
     for name in ("finished", "compact", "stopped"):
         report = validate(released / name)
-        assert (len(report.runs), report.faults) == (8, []) and run(
-            "validate", "--data", released / name
-        ) == 0
+        assert (len(report.runs), report.faults) == (8, [])
+        assert run("validate", "--data", released / name) == 0
     before = contents(released / "finished")
     for study in STUDIES:
         train(released / "finished", **study)
@@ -50,18 +49,21 @@ def test_released_runs_open_and_are_not_trained_again(released):
 
 def test_released_checkpoints_resume_to_the_releases_own_results(released):
     stopped = [each for each in read_runs(released / "stopped") if not each.finished]
-    assert len(stopped) == 7 and all(0 < each.record["epoch"] < 20 for each in stopped)
+    assert len(stopped) == 7
+    assert all(0 < each.record["epoch"] < 20 for each in stopped)
     for study in STUDIES:
         train(released / "stopped", **study)
     assert validate(released / "stopped").faults == []
     for ours, theirs in zip(
         read_runs(released / "stopped"), read_runs(released / "finished"), strict=True
     ):
-        assert ours.settings == theirs.settings and ours.state == theirs.state
+        assert ours.settings == theirs.settings
+        assert ours.state == theirs.state
+        # Not anew.
         assert (
             ours.settings.protocol == "dense"
             or ours.record["earlier"][0]["until_epoch"] > 0
-        )  # not anew
+        )
         for column in (
             "epoch",
             "train_loss",
@@ -82,11 +84,9 @@ def test_a_run_that_the_release_trained_in_between_still_finishes(
         patch.setattr(Records, "_mechanism", lambda *_: {})
         train(tmp_path, **STUDIES[3], stop_after=5)
     (each,) = train(tmp_path, **STUDIES[3])
-    assert (
-        each.state == "complete"
-        and "class_locking" not in each.curves
-        and validate(tmp_path).faults == []
-    )
+    assert each.state == "complete"
+    assert "class_locking" not in each.curves
+    assert validate(tmp_path).faults == []
 
 
 @pytest.fixture(scope="module")
@@ -121,16 +121,13 @@ def test_a_damaged_checkpoint_is_a_fault_until_it_is_deleted(stopped, tmp_path, 
     root = shutil.copytree(stopped, tmp_path / "runs")
     path = root / FIRST / CHECKPOINT
     whole = path.read_bytes()
-    assert "W_U" in safetensors.numpy.load(
-        whole
-    )  # the release, and any other reader, still opens it
+    # The release, and any other reader, still opens it.
+    assert "W_U" in safetensors.numpy.load(whole)
     at = 8 + int.from_bytes(whole[:8], "little") + 100  # among the weights
     path.write_bytes(whole[:at] + bytes(512) + whole[at + 512 :])
     before = contents(root)
-    assert (
-        run("validate", "--data", root) == 1
-        and f"{path}: is damaged" in capsys.readouterr().out
-    )
+    assert run("validate", "--data", root) == 1
+    assert f"{path}: is damaged" in capsys.readouterr().out
     with pytest.raises(DamagedRun, match="Delete it"):
         train(root, **STUDIES[0])
     assert contents(root) == before

@@ -68,9 +68,8 @@ def test_the_predicted_plane_is_fixed_at_its_epoch():
         optimizer.zero_grad()
         network.loss(PAIRS, PAIRS.sum(dim=1) % K).backward()
         optimizer.step()
-    assert torch.equal(network.predicted, seen[50]) and not torch.allclose(
-        seen[50], seen[54]
-    )
+    assert torch.equal(network.predicted, seen[50])
+    assert not torch.allclose(seen[50], seen[54])
 
 
 @pytest.mark.parametrize(
@@ -129,9 +128,8 @@ def test_a_constant_feature_off_the_plane_acts_as_a_bias():
             points[pairs.sum(dim=1) % K], (0, 1), value=100
         ),
     )
-    assert plane.by_its_rows() == 1 and plane.by_its_rows(
-        keep_mean=False
-    ) == pytest.approx(1 - 1 / K)
+    assert plane.by_its_rows() == 1
+    assert plane.by_its_rows(keep_mean=False) == pytest.approx(1 - 1 / K)
 
 
 def test_aligning_a_replays_frames_undoes_flips_and_turns():

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from bnclib import InputError, load_runs, metrics
-from bnclib.commands.main import main
-from tests.helpers import train
+from tests.helpers import cli, train
 
 SMALL = {"protocol": "fig1", "moduli": 11, "hidden_dim": 8, "embedding_dim": 8}
 
@@ -17,7 +16,9 @@ def test_division_has_every_pair_but_those_that_divide_by_zero(tmp_path):
     )
     (pairs, labels), (test_pairs, test_labels) = fast.split()
     x, y = np.concatenate([pairs, test_pairs]).T
-    assert len(pairs) == 55 and len(set(zip(x, y, strict=True))) == 110 and y.all()
+    assert len(pairs) == 55
+    assert len(set(zip(x, y, strict=True))) == 110
+    assert y.all()
     assert (np.concatenate([labels, test_labels]) * y % 11 == x).all()
     assert fast.curves["test_loss"] == pytest.approx(
         plain.curves["test_loss"], rel=1e-4
@@ -36,10 +37,8 @@ def test_tasks_are_swept_and_each_table_sets_its_modulus(tmp_path, monkeypatch):
         ("xor8.csv", 8),
     ]
     train(tmp_path / "b", **SMALL | {"moduli": 8}, task="addition, xor8.csv")
-    assert (
-        list(load_runs(tmp_path / "b").by("task"))
-        and len(load_runs(tmp_path / "b")) == 2
-    )
+    assert list(load_runs(tmp_path / "b").by("task"))
+    assert len(load_runs(tmp_path / "b")) == 2
 
 
 def test_a_table_is_scored_in_the_order_that_it_declares_or_not_at_all(tmp_path):
@@ -59,15 +58,11 @@ def test_a_table_is_scored_in_the_order_that_it_declares_or_not_at_all(tmp_path)
     assert (
         ends.filter(regex="cyclic|_frequency_count|fourier|onset").isna().all(axis=None)
     )
-    assert bare.state == "complete" and bare.last["classifier_participation_rank"] > 1
+    assert bare.state == "complete"
+    assert bare.last["classifier_participation_rank"] > 1
     for figure in ("fig1", "fig2"):
         output = ["--output", str(tmp_path / figure)]
-        assert (
-            main(
-                ["plot", "--figure", figure, "--data", str(tmp_path / "runs"), *output]
-            )
-            == 0
-        )
+        assert cli("plot --figure", figure, "--data", tmp_path / "runs", *output) == 0
 
 
 def test_a_release_that_never_comes_is_refused(tmp_path):

@@ -92,7 +92,8 @@ def test_a_point_with_room_is_a_rattler():
 def test_identities_on_random_codes(code):
     alpha, delta, _ = invariants(code)
     assert 1 - alpha - 1e-9 <= delta <= math.sqrt(2 - 2 * alpha) + 1e-9
-    assert alpha > 0 and delta < 1
+    assert alpha > 0
+    assert delta < 1
     first, second, shared = theory.radon_partition(code)
     assert sorted(first + second) == list(range(len(code)))
     for part in (first, second):
@@ -204,7 +205,8 @@ def test_descent_finds_the_predicted_code_and_is_self_dual(tau, sizes):
         ).sum()
         >= 15
     )
-    assert found.duality_gaps[0].min() > 1 and np.median(found.duality_gaps[-1]) < 1e-4
+    assert found.duality_gaps[0].min() > 1
+    assert np.median(found.duality_gaps[-1]) < 1e-4
     assert found.losses[-1, 0] == pytest.approx(
         theory.code_loss(found.weights[0], tau, found.features[0])
     )
@@ -212,9 +214,8 @@ def test_descent_finds_the_predicted_code_and_is_self_dual(tau, sizes):
 
 def test_cold_descent_beats_every_block_code():
     cold = theory.descend(7, 10, 0.05, starts=20)
-    assert (
-        cold.losses[-1] < theory.block_code_loss((5, 1, 1), 0.05)
-    ).all() and theory.coherence(cold.weights[0]) > 0
+    assert (cold.losses[-1] < theory.block_code_loss((5, 1, 1), 0.05)).all()
+    assert theory.coherence(cold.weights[0]) > 0
     assert theory.descend(6, 10, 0.1, starts=20).losses[-1].min() == pytest.approx(
         3.183480155e-4
     )
@@ -267,8 +268,6 @@ def test_the_local_search_finds_what_the_exhaustive_one_does(monkeypatch):
     exhaustive = theory.best_rings(47, 6)
     monkeypatch.setattr("bnclib.theory.rings.EXHAUSTIVE", 0)
     local = theory.best_rings.__wrapped__(47, 6)
-    assert (
-        local.margin == pytest.approx(exhaustive.margin)
-        and exhaustive.is_exhaustive
-        and not local.is_exhaustive
-    )
+    assert local.margin == pytest.approx(exhaustive.margin)
+    assert exhaustive.is_exhaustive
+    assert not local.is_exhaustive

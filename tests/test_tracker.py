@@ -11,9 +11,8 @@ import torch
 
 import bnclib
 from bnclib import InputError, Tracker, theory
-from bnclib.commands.main import main
 from bnclib.measuring.readers.logs import read_table
-from tests.helpers import ROOT
+from tests.helpers import ROOT, cli
 
 RING = theory.ring(23, 5) @ np.eye(2, 30)
 NOISE = np.random.default_rng(1).standard_normal((23, 400))
@@ -39,23 +38,9 @@ def test_it_writes_a_table_that_plot_reads(path, tmp_path):
     assert table.iloc[-1][
         ["seed", "epoch", "classifier_best_frequency", "test_accuracy"]
     ].tolist() == [1, 9, 5, 0.5]
-    assert torch.equal(state, torch.get_rng_state()) and set(table["architecture"]) == {
-        "'=mine"
-    }
-    assert (
-        main(
-            [
-                "plot",
-                "--figure",
-                "all",
-                "--data",
-                str(path),
-                "--output",
-                str(tmp_path / "f"),
-            ]
-        )
-        == 0
-    )
+    assert torch.equal(state, torch.get_rng_state())
+    assert set(table["architecture"]) == {"'=mine"}
+    assert cli("plot --figure all --data", path, "--output", tmp_path / "f") == 0
     assert {each.stem for each in tmp_path.glob("f/*.png")} == {"fig2", "fig_s3"}
 
 
@@ -104,10 +89,8 @@ def test_it_records_neural_collapse_as_measure_gives_it(path):
         ["nc1", "nc1_ratio", "nc2", "nc3", "nc4"],
     )
     assert whole[names].tolist() == pytest.approx([expected[name] for name in names])
-    assert (hidden["K"], hidden["nc1"]) == (23, pytest.approx(expected.nc1)) and (
-        two["K"],
-        two["nc4"],
-    ) == (2, 1)
+    assert (hidden["K"], hidden["nc1"]) == (23, pytest.approx(expected.nc1))
+    assert (two["K"], two["nc4"]) == (2, 1)
 
 
 def test_values_are_kept_as_given_even_under_its_own_names(path):
@@ -126,11 +109,9 @@ def test_values_are_kept_as_given_even_under_its_own_names(path):
         map(str, logs.values())
     )
     table = read_table(path, more=["Val Loss", "absent"])
-    assert (
-        table["epoch"].tolist() == [7, 8]
-        and table["Val Loss"].iloc[0] == 1 / 3
-        and "absent" not in table
-    )
+    assert table["epoch"].tolist() == [7, 8]
+    assert table["Val Loss"].iloc[0] == 1 / 3
+    assert "absent" not in table
 
 
 def test_one_number_named_bias_is_a_log_unless_it_is_a_single_logits(path):
@@ -138,7 +119,8 @@ def test_one_number_named_bias_is_a_log_unless_it_is_a_single_logits(path):
     row = Tracker(path).record(
         1, [[1.0]], features=np.array([[1.0], [3.0]]), labels=[0, 1], bias=-2.0
     )
-    assert row["nc4"] == 1 and "bias" not in row
+    assert row["nc4"] == 1
+    assert "bias" not in row
 
 
 def test_a_layer_or_a_path_through_a_file_gets_its_cause(path):
@@ -154,18 +136,16 @@ def test_a_tilde_is_home_and_a_link_stays_a_link(path, tmp_path, monkeypatch):
     (tmp_path / "link.csv").symlink_to(path)
     Tracker("~/link.csv").record(0, RING)
     Tracker("~/link.csv").record(1, RING, new_column=1)
-    assert (tmp_path / "link.csv").is_symlink() and pd.read_csv(path)[
-        "epoch"
-    ].tolist() == [0, 1]
+    assert (tmp_path / "link.csv").is_symlink()
+    assert pd.read_csv(path)["epoch"].tolist() == [0, 1]
 
 
 def track(path, seed, start):
     tracker = Tracker(path, seed=seed)
     start.wait()
     for epoch in range(100):
-        tracker.record(
-            epoch, RING, **{f"loss_{seed}_{epoch // 40}": epoch}
-        )  # new columns make it rewrite the file
+        # New columns make it rewrite the file.
+        tracker.record(epoch, RING, **{f"loss_{seed}_{epoch // 40}": epoch})
 
 
 def test_two_processes_on_one_file_keep_every_row(path):
@@ -191,9 +171,8 @@ def test_a_record_is_appended_and_sees_what_others_did(path):
     with path.open() as reader:
         reader.read()
         other.record(5, RING)
-        assert reader.read().startswith(
-            "model,23,0,5,"
-        )  # the same file, and not a new one in its place
+        # The same file, and not a new one in its place.
+        assert reader.read().startswith("model,23,0,5,")
     with pytest.raises(InputError, match="epoch 5 or later"):
         one.record(5, RING)
     other.record(2, NOISE)
@@ -235,10 +214,8 @@ def test_a_released_log_is_continued(saved, path):
     pd.testing.assert_frame_equal(
         after.loc[before.index, before.columns], before, check_dtype=False
     )
-    assert (
-        after.iloc[-1][["seed", "epoch", "nc1", "nc4"]].tolist() == [1, 30, 0.125, 1]
-        and len(after) == 6
-    )
+    assert after.iloc[-1][["seed", "epoch", "nc1", "nc4"]].tolist() == [1, 30, 0.125, 1]
+    assert len(after) == 6
 
 
 def test_a_batch_that_lacks_a_class_stays_in_its_run(path):

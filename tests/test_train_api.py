@@ -30,7 +30,8 @@ def test_it_trains_what_is_missing_and_returns_what_was_asked_for(tmp_path):
     ]
     before = contents(tmp_path)
     (again,) = bnclib.train("fig1", str(tmp_path), seeds=2, epochs=10, **TINY)
-    assert again.folder == runs[1].folder and contents(tmp_path) == before
+    assert again.folder == runs[1].folder
+    assert contents(tmp_path) == before
 
 
 @pytest.mark.parametrize(
@@ -74,10 +75,12 @@ def test_the_time_left_does_not_count_start_up(tmp_path, monkeypatch, capsys):
     now = [0.0]
     monkeypatch.setattr(progress.time, "monotonic", lambda: now[0])
     shown = progress.Progress([Job(settings("fig1", "mlp", 97, 1), tmp_path)])
+    # Half a minute to start, and then 200 epochs a second.
     for now[0], epoch in (
         (30, 1),
         (40, 2001),
-    ):  # half a minute to start, and then 200 epochs a second
+    ):
         shown.update(str(tmp_path), epoch)
     first, second = capsys.readouterr().err.splitlines()
-    assert "left" not in first and second.endswith("about 40 s left")
+    assert "left" not in first
+    assert second.endswith("about 40 s left")

@@ -17,7 +17,7 @@ from bnclib.runs.folders import read_runs
 from bnclib.runs.store import CHECKPOINT, WEIGHTS, read_run
 from bnclib.runs.validate import validate
 from bnclib.training.jobs import pool
-from tests.helpers import BNC, ROOT, bnc, contents, train, wait_for
+from tests.helpers import BNC, ROOT, bnc, cli, contents, train, wait_for
 
 SMALL = {
     "moduli": 11,
@@ -87,11 +87,10 @@ def test_a_signal_saves_a_checkpoint_from_which_the_run_goes_on(
     process = start(tmp_path, every="3600")
     wait_for((tmp_path / LOW / "run.json").exists)
     os.killpg(process.pid, number)
-    assert "Traceback" not in process.communicate()[1] and process.returncode == status
-    assert (
-        0 < read_run(tmp_path / LOW).record["epoch"] < 1500
-        and (tmp_path / LOW / CHECKPOINT).exists()
-    )
+    assert "Traceback" not in process.communicate()[1]
+    assert process.returncode == status
+    assert 0 < read_run(tmp_path / LOW).record["epoch"] < 1500
+    assert (tmp_path / LOW / CHECKPOINT).exists()
     train(tmp_path, protocol="fig_s1", lambdas=0.5, **SMALL)
     assert hashes(tmp_path) == uninterrupted
 
@@ -108,13 +107,13 @@ def test_kill_9_again_and_again(tmp_path, uninterrupted):
         process.communicate()
         assert read_run(tmp_path / folder).state == "running"
     process = start(tmp_path)
-    while (
-        process.poll() is None
-    ):  # it goes on from the checkpoint, and never back to the start
+    # It goes on from the checkpoint, and never back to the start.
+    while process.poll() is None:
         assert read_run(tmp_path / LOW).record["epoch"] >= 700
         with contextlib.suppress(subprocess.TimeoutExpired):
             process.wait(0.02)
-    assert process.communicate() and hashes(tmp_path) == uninterrupted
+    assert process.communicate()
+    assert hashes(tmp_path) == uninterrupted
 
 
 def test_a_full_disk_keeps_the_last_checkpoint(tmp_path, uninterrupted):
@@ -123,14 +122,11 @@ def test_a_full_disk_keeps_the_last_checkpoint(tmp_path, uninterrupted):
 
     process = start(tmp_path, every="0.005", preexec_fn=little_room)
     message = process.communicate()[1]
-    assert (
-        process.returncode == 1
-        and "cannot write" in message
-        and "Traceback" not in message
-    )
-    assert read_run(tmp_path / LOW).record["epoch"] > 0 and not list(
-        tmp_path.rglob("*.partial")
-    )
+    assert process.returncode == 1
+    assert "cannot write" in message
+    assert "Traceback" not in message
+    assert read_run(tmp_path / LOW).record["epoch"] > 0
+    assert not list(tmp_path.rglob("*.partial"))
     train(tmp_path, protocol="fig_s1", lambdas=0.5, **SMALL)
     assert hashes(tmp_path) == uninterrupted
 
@@ -155,9 +151,8 @@ def test_the_same_command_twice_at_once(tmp_path, uninterrupted):
 def test_max_minutes_stops_cleanly(tmp_path, capsys):
     assert main([*command(tmp_path, dense_epochs=10**5), "--max-minutes=0.1"]) == 0
     assert "Run the same command" in capsys.readouterr().err
-    assert not validate(tmp_path).faults and not any(
-        run.finished for run in read_runs(tmp_path)
-    )
+    assert not validate(tmp_path).faults
+    assert not any(run.finished for run in read_runs(tmp_path))
 
 
 def test_a_last_checkpoint_that_cannot_be_written_is_an_error(
@@ -181,7 +176,8 @@ def test_other_settings_are_refused_and_nothing_changes(tmp_path, capsys):
     )
     before = contents(tmp_path)
     assert main(command(tmp_path, epochs=3, dense_epochs=3, lr=0.5)) == 2
-    assert '"lr"' in capsys.readouterr().err and contents(tmp_path) == before
+    assert '"lr"' in capsys.readouterr().err
+    assert contents(tmp_path) == before
 
 
 def test_a_run_that_diverges_is_kept_and_the_others_go_on(tmp_path, capsys):
@@ -195,24 +191,11 @@ def test_a_run_that_diverges_is_kept_and_the_others_go_on(tmp_path, capsys):
         == 1
     )
     good, bad = read_runs(tmp_path, "fig_s1")
-    assert (good.state, bad.state) == (
-        "complete",
-        "failed",
-    ) and f"epoch {bad.record['epoch']}" in bad.record["reason"]
+    assert (good.state, bad.state) == ("complete", "failed")
+    assert f"epoch {bad.record['epoch']}" in bad.record["reason"]
     assert not validate(tmp_path).faults
     assert (
-        main(
-            [
-                "plot",
-                "--figure",
-                "fig_s1",
-                "--data",
-                str(tmp_path),
-                "--output",
-                str(tmp_path / "s1"),
-            ]
-        )
-        == 0
+        cli("plot --figure fig_s1 --data", tmp_path, "--output", tmp_path / "s1") == 0
     )
     assert (
         json.loads((tmp_path / "plot_status.json").read_text())["fig_s1"]["failed"] == 1
@@ -222,10 +205,8 @@ def test_a_run_that_diverges_is_kept_and_the_others_go_on(tmp_path, capsys):
 
 def test_a_network_that_decays_to_nothing_is_degenerate(tmp_path):
     (run,) = train(tmp_path, protocol="fig1", weight_decay=1000, lr=1e-3, epochs=60)
-    assert (
-        run.state == "degenerate"
-        and "do not depend on its input" in run.record["reason"]
-    )
+    assert run.state == "degenerate"
+    assert "do not depend on its input" in run.record["reason"]
     assert not validate(tmp_path).faults
 
 
@@ -234,10 +215,8 @@ def test_absent_dense_weights_are_trained_again_beside_the_stored_run(tmp_path):
     (dense.folder / WEIGHTS).unlink()
     before = contents(dense.folder)
     (run,) = train(tmp_path, protocol="fig_s2")
-    assert (
-        run.record["start"]["source"] == "retrained"
-        and contents(dense.folder) == before
-    )
+    assert run.record["start"]["source"] == "retrained"
+    assert contents(dense.folder) == before
     assert run.record["start"]["weights_sha256"] == dense.record["files"][WEIGHTS]
 
 
@@ -245,29 +224,23 @@ def test_bundled_dense_weights_start_a_low_rank_run_at_once(tmp_path):
     (run,) = train(
         tmp_path, protocol="fig_s2", moduli=97, epochs=1, dense_epochs=10_000
     )
-    assert (
-        run.record["start"]["source"] == "bundled" and not (tmp_path / "dense").exists()
-    )
+    assert run.record["start"]["source"] == "bundled"
+    assert not (tmp_path / "dense").exists()
 
 
 def test_a_dry_run_lists_the_work_and_writes_nothing(tmp_path, capsys):
     assert main([*command(tmp_path / "runs"), "--dry-run"]) == 0
     dense, low, summary = capsys.readouterr().out.splitlines()
-    assert (
-        DENSE in dense and LOW in low and summary.startswith("2 run(s) to train: about")
-    )
+    assert DENSE in dense
+    assert LOW in low
+    assert summary.startswith("2 run(s) to train: about")
     assert not (tmp_path / "runs").exists()
 
 
 def test_a_record_names_no_host_user_or_path(tmp_path):
     (run,) = train(tmp_path, protocol="fig_s2")
-    assert "/" not in json.dumps(run.record | {"hardware": None}) and set(
-        run.record["hardware"]
-    ) == {
-        "device",
-        "name",
-        "batch_size",
-    }
+    assert "/" not in json.dumps(run.record | {"hardware": None})
+    assert set(run.record["hardware"]) == {"device", "name", "batch_size"}
 
 
 @pytest.mark.parametrize(
@@ -316,7 +289,8 @@ def test_a_kill_leaves_no_orphan_and_loses_nothing(killed, tmp_path, uninterrupt
     if killed == "command":
         assert read_run(tmp_path / DENSE).record["epoch"] > 0
     else:
-        assert process.returncode == 1 and "Lower --jobs" in said
+        assert process.returncode == 1
+        assert "Lower --jobs" in said
     assert "Traceback" not in said
     train(tmp_path, protocol="fig_s1", lambdas=0.5, **SMALL)
     assert hashes(tmp_path) == uninterrupted

@@ -7,9 +7,8 @@ import pytest
 from matplotlib.text import Text
 
 from bnclib import InputError, load_runs
-from bnclib.commands.main import main
 from bnclib.notebook import chapter
-from tests.helpers import ROOT, work_here
+from tests.helpers import ROOT, cli, work_here
 from tests.pages import execute
 
 NOTEBOOKS = ROOT / "notebooks"
@@ -64,7 +63,8 @@ def test_a_plant_has_the_frequency_and_the_releases_that_it_names(training, tmp_
     assert "rules out 100, 200 and 1000" in text
 
     # A class that draws its own frequency cannot plant the one that was asked for.
-    assert "plant_rings" not in studies and "In plant_rings" in text
+    assert "plant_rings" not in studies
+    assert "In plant_rings" in text
     ends = pd.concat(studies.values())
     held = ends.query("plant == 'ring' and plant_in == 'classifier'")
     held = held[held["release_epoch"].isna() & (held["task"] == "addition")]
@@ -86,8 +86,7 @@ def test_one_learning_rule_is_shown_without_the_others(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name",
-    ["fig2", "fig_s2", "fig_s3", "fig_s4", "order_in_detail", "ledger"],
+    "name", ["fig2", "fig_s2", "fig_s3", "fig_s4", "order_in_detail", "ledger"]
 )
 def test_a_chapter_of_the_papers_runs_speaks_only_of_those_chosen(name, tmp_path):
     text = shown(name, architectures="rnn", moduli=79, output=tmp_path)
@@ -107,14 +106,14 @@ def test_the_seed_that_is_given_takes_effect(name, tmp_path):
 
 
 def test_bnc_plot_draws_the_runs_that_an_edited_notebook_chooses(tmp_path, monkeypatch):
-    main(["init", str(tmp_path)])
+    cli("init", tmp_path)
     monkeypatch.chdir(tmp_path)
     path = tmp_path / "notebooks/fig_s2.ipynb"
     edited = path.read_text("utf-8").replace("moduli = None", "moduli = [79]")
     edited = edited.replace("architectures = None", "architectures = 'rnn'")
     path.write_text(edited, "utf-8")
 
-    assert main(["plot", "--figure", "fig_s2", "--source", "."]) == 0
+    assert cli("plot --figure fig_s2 --source .") == 0
     titles = pd.read_csv(tmp_path / "figures/fig_s2_drawn.csv")["title"]
     assert set(titles) == {"RNN, K = 79 5 seeds"}
 

@@ -172,9 +172,8 @@ def test_feedback_is_fixed_or_nears_the_forward_weights_at_the_rate_of_decay(
                 after[B] - after[name], factor * (before[B] - before[name])
             )
         else:
-            assert torch.equal(after[B], before[B]) and not torch.equal(
-                after[name], before[name]
-            )
+            assert torch.equal(after[B], before[B])
+            assert not torch.equal(after[name], before[name])
 
 
 @pytest.mark.parametrize("rule", RULES)

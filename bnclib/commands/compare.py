@@ -32,8 +32,10 @@ def run(args: Namespace) -> int:
     for stem in stems.values():
         check_figure(stem, "csv")
     sources = sources_of(args)
-    filters = {"seed": None if args.seeds == "all" else args.seeds}
-    filters |= _filters(args.where)
+    filters = _filters(args.where)
+    if args.seeds and "seed" in filters:
+        raise InputError("--seeds and --where both choose the seeds. Give one.")
+    filters.setdefault("seed", None if args.seeds == "all" else args.seeds)
     for column, stem in stems.items():
         with warnings.catch_warnings(record=True) as notes:
             figure = compare(column, sources, output=stem, **filters)

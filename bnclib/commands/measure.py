@@ -5,11 +5,13 @@ from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from bnclib.commands import shared
 from bnclib.errors import BncError, InputError
 from bnclib.experiments.tasks import class_order
 from bnclib.measuring.orientation import require_size
-from bnclib.measuring.readers.matrices import MatrixFile, read_examples
+from bnclib.measuring.readers.matrices import MatrixFile, are_unpaired, read_examples
 from bnclib.measuring.readers.selection import positions
 from bnclib.measuring.result import measure
 from bnclib.outputs import check_figure, named, typed
@@ -119,6 +121,10 @@ def _from_file(args: Namespace, source: MatrixFile) -> dict[str, Any]:
     if args.embedding or args.embedding_key:
         other = MatrixFile(args.embedding or args.file)
         embedding = other.matrix(args.embedding_key, option="--embedding-key")
+        is_whole = len(embedding) == len(matrix) and args.embedding_rows is None
+        if is_whole and are_unpaired(source.row_names, other.row_names):
+            fault = f"{args.file} and {other.path} name their rows differently"
+            raise InputError(f"{fault}. Put both in one order.")
     if args.embedding_rows is not None:
         embedding = embedding[
             _picks(embedding, "--embedding-rows", args.embedding_rows)
@@ -128,6 +134,8 @@ def _from_file(args: Namespace, source: MatrixFile) -> dict[str, Any]:
     if args.columns is not None:
         matrix = matrix.T
         chosen = _picks(matrix, "--columns", args.columns)
+        if np.shape(embedding)[1:] == (len(matrix),) != np.shape(embedding)[:1]:
+            beside["embedding"] = embedding.T  # its classes are columns too
     elif args.rows is not None:
         chosen = _picks(matrix, "--rows", args.rows)
     elif args.modulus is None:
@@ -135,6 +143,11 @@ def _from_file(args: Namespace, source: MatrixFile) -> dict[str, Any]:
     else:
         return beside | {"rows": matrix, "modulus": args.modulus}
 
+    if args.features and chosen != sorted(chosen) == list(range(len(chosen))):
+        raise InputError(
+            "the labels may count the classes as the file does, or as they were "
+            "picked. Measure the features without changing the classes' order."
+        )
     if args.modulus not in (None, len(chosen), len(chosen) - 1):
         raise InputError(f"{len(chosen)} classes were picked, so leave --modulus out.")
     source.notes.append(f"{len(chosen)} of its {len(matrix):,} classes were picked.")
@@ -180,4 +193,4 @@ def _of_our_run(source: MatrixFile, matrix: Any) -> dict[str, Any]:
         source.notes.append(
             f"For its task a ring may be in the order {option} {listed}"
         )
-    return {"rows": rows, "modulus": K}
+    return {"rows": rows[:K], "modulus": K}

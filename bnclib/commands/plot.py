@@ -14,9 +14,9 @@ from bnclib.commands import compare
 from bnclib.commands.figure_inputs import add_sources, load, sources_of, which_data
 from bnclib.errors import InputError
 from bnclib.experiments import parameters
+from bnclib.experiments.grid import AXES
 from bnclib.experiments.protocols import FIGURES, PROTOCOLS
 from bnclib.files import PAPER_DATA
-from bnclib.notebook.chapter import AXES
 from bnclib.notebook.export import check_output, export
 from bnclib.outputs import named, typed, with_suffix
 from bnclib.runs.figure_data import FigureData

@@ -5,23 +5,18 @@ from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable
 from pathlib import Path
 
-from bnclib.files import PAPER_DATA
-from bnclib.outputs import typed
+from bnclib.files import PAPER_DATA, data_folder
 
 
 def add_data(parser: ArgumentParser) -> None:
     about = "a runs folder (default: bundled)"
     parser.add_argument(
-        "--data", type=runs_folder, default=PAPER_DATA, metavar="DIR", help=about
+        "--data", type=data_folder, default=PAPER_DATA, metavar="DIR", help=about
     )
 
 
 def add_json(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
-
-
-def runs_folder(text: str) -> Path:
-    return PAPER_DATA if text == "bundled" and not Path(text).exists() else typed(text)
 
 
 def which_runs(root: Path) -> str:

@@ -1,7 +1,7 @@
 """A claim is a rule that one seed meets or misses."""
 
 import inspect
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any
@@ -107,6 +107,10 @@ class Claim:
             raise InputError("a claim is a sentence and a function: Claim(text, rule).")
         if not isinstance(self.planned, bool):
             raise InputError(f"planned is True or False, not {self.planned!r}.")
+        is_listed = self.arms and all(isinstance(arm, Mapping) for arm in self.arms)
+        if not (isinstance(self.arms, str) or is_listed):
+            example = '"lr", or [{"lr": 0.1}, {"lr": 0.01}]'
+            raise InputError(f"arms is a setting or a list of dicts: {example}.")
 
     @property
     def thresholds(self) -> dict[str, Any]:

@@ -4,17 +4,15 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from bnclib.errors import InputError, suggest
+from bnclib.errors import InputError
+from bnclib.experiments.settings import KEYS
+from bnclib.experiments.values import frozen
 from bnclib.runs import alike
 from bnclib.runs.store import Run
 
 Arms = Sequence[Mapping[str, Any]] | str
 Trials = dict[int, list[Run]]  # for each seed, the runs that a rule takes
 Values = dict[str, Any]  # settings by their names
-
-
-class UnknownSetting(InputError):
-    """An arm names a setting that none of the runs has."""
 
 
 def _key(values: Values) -> frozenset[Any]:
@@ -33,22 +31,47 @@ def _moved(row: Values, changes: Mapping[str, Any]) -> frozenset[Any]:
     return _key(row | following | dict(changes))
 
 
+def _stored(name: str, value: Any, rows: list[Values]) -> Any:
+    """An arm's value as the runs have it. One that none has would count no seed."""
+    present = {row[name] for row in rows if name in row}
+    if frozen(value) not in present:
+        there = ", ".join(sorted(map(repr, present)))
+        fault = f"no run has {name} = {value!r}, for this arm"
+        raise alike.UnknownSetting(f"{fault}. The runs have {there:.200}.")
+    return frozen(value)
+
+
+def _without_brought(rows: list[Values], along: set[str]) -> list[Values]:
+    """A model brings its widths and a task its table, so those split no such arms."""
+    arguments = {name for row in rows for name in row}.difference(KEYS)
+    brings = {
+        "architecture": ["embedding_dim", "hidden_dim", "source_sha256", *arguments],
+        "task": ["task_table", "task_order"],
+    }
+    for leader in brings.keys() & along:
+        values = {row[leader] for row in rows}
+        for name in set(brings[leader]) - along:
+            if len({(row[leader], row.get(name)) for row in rows}) == len(values):
+                rows = [row | {name: None} for row in rows]
+    return rows
+
+
 def groups(runs: Sequence[Run], arms: Arms) -> list[tuple[Values, Trials]]:
     """Each group's settings and trials. A seed that lacks an arm is no trial."""
+    along = {arms} if isinstance(arms, str) else set().union(*arms)
     rows = alike.settings_of(runs)
+    alike.require_known(along, rows)
+    rows = _without_brought(rows, along)
     stored: dict[frozenset[Any], Run] = {}
     for row, run in zip(rows, runs, strict=True):
         if stored.setdefault(_key(row), run) is not run:
             raise InputError(f"{run.folder} repeats a seed of these runs. Keep one.")
-    known = {name for row in rows for name in row}
-    for name in [arms] if isinstance(arms, str) else set().union(*arms):
-        if rows and name not in known:
-            raise UnknownSetting(
-                f'no run has a setting "{name}". {suggest(name, known)}'
-            )
+    if not rows:
+        return []
     if isinstance(arms, str):
         return _sweeps(rows, runs, arms)
 
+    arms = [{name: _stored(name, arm[name], rows) for name in arm} for arm in arms]
     found: dict[frozenset[Any], Trials] = defaultdict(dict)
     for row in rows:
         wanted = [_moved(row, arm) for arm in arms]

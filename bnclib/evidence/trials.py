@@ -29,8 +29,11 @@ def clopper_pearson(k: int, n: int, confidence: float = 0.95) -> tuple[float, fl
 def _repeats_a_seed(outcomes: pd.Series) -> bool:
     if "seed" in outcomes.index.names:
         return outcomes.index.get_level_values("seed").has_duplicates
-    # A table of runs lists its seeds in `attrs`, and pandas hands that to its columns.
-    return len(outcomes) > len(outcomes.attrs.get("seeds", outcomes))
+    # A table of runs has each row's seed in `attrs`, and so do the parts of it.
+    seeds = pd.Series(outcomes.attrs.get("seeds", ()))
+    if outcomes.index.names == [None] and outcomes.index.isin(seeds.index).all():
+        return seeds[outcomes.index].duplicated().any()
+    return len(outcomes) > seeds.nunique() > 0
 
 
 def tally(
@@ -55,7 +58,8 @@ def tally(
     if is_pooled or isinstance(outcomes, pd.DataFrame):
         raise InputError(
             "a tally takes one outcome for each seed, and this has several. "
-            "Claim(text, rule).judge(runs) counts each group of alike runs apart."
+            "Claim(text, rule).judge(runs) counts each group of alike runs apart. "
+            'If these are of one group, index them by set_index("seed").'
         )
     values = outcomes.values() if isinstance(outcomes, Mapping) else outcomes
     known = [value for value in values if not pd.isna(value)]

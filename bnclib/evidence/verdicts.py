@@ -16,14 +16,13 @@ import pandas as pd
 
 from bnclib.errors import InputError, suggest
 from bnclib.evidence.claim import COUNT, Claim, among, defaults, describe
-from bnclib.evidence.groups import UnknownSetting
 from bnclib.evidence.paper import CLAIMS, thresholds
 from bnclib.evidence.trials import tally
 from bnclib.experiments.grid import path_of
 from bnclib.experiments.paper import was_seen
 from bnclib.experiments.protocols import PROTOCOLS
 from bnclib.experiments.settings import settings
-from bnclib.files import PAPER_DATA, PROJECT
+from bnclib.files import PAPER_DATA, PROJECT, data_folder, project
 from bnclib.runs import alike, events
 from bnclib.runs.folders import studies
 from bnclib.runs.load import Runs, load_runs
@@ -63,7 +62,7 @@ def _judge(
         own = among(changed, claim.thresholds)
         try:
             judged = claim.judge(runs, **own)
-        except UnknownSetting:  # somebody else's study of the same name
+        except alike.UnknownSetting:  # the runs lack an arm of this claim
             judged = claim.judge([])
         found.append(
             entry(describe(claim, own), judged) | {"key": key, "protocol": name}
@@ -77,9 +76,8 @@ def _claims_beside_notebooks(root: Path) -> dict[str, dict[str, Claim]]:
     Such a file is executed, so one that lies in a runs folder is passed over.
     """
     files = {path.name: path for path in (PROJECT / "notebooks").glob("*.py")}
-    project = Path.cwd().parent if Path.cwd().name == "notebooks" else Path.cwd()
-    holds_runs = any((project / name).is_dir() for name in (*PROTOCOLS, "variations"))
-    for path in (project / "notebooks").glob("*.py"):
+    holds_runs = any((project() / name).is_dir() for name in (*PROTOCOLS, "variations"))
+    for path in (project() / "notebooks").glob("*.py"):
         if not holds_runs and not path.resolve().is_relative_to(root.resolve()):
             files[path.name] = path
 
@@ -188,7 +186,7 @@ def audit(
         name = min(unknown)
         raise InputError(f'no rule has a threshold "{name}". {suggest(name, known)}')
     if not isinstance(data, Runs):
-        root = PAPER_DATA if data is None else Path(data).expanduser()
+        root = data_folder(data)
         found = audit(load_runs(root, protocol=PAPER_PROTOCOLS), **changed)
         folders = {path.name: path for path in [root.resolve(), *studies(root)]}
         judged = _judge_studies(

@@ -41,7 +41,7 @@ RESERVED = {
 NEEDS_AN_ORDER = (
     *("best_cyclic_score", "best_frequency", "frequency_count", "fourier_power"),
     *("unrestricted_cyclic_score", "unrestricted_frequency"),
-    *("own_plane_score", "own_plane_chance"),
+    *("own_plane_score", "own_plane_chance", "onset"),
 )
 RANGES = {  # `bnc validate` holds a column to these, by the ending of its name
     ("_accuracy", "_score", "_variance", "_tail", "_gate"): (0, 1),

@@ -20,6 +20,7 @@ from bnclib.experiments.tasks import TASKS
 
 MAX_RUNS = 10_000
 AXES = {"architectures": "architecture", "moduli": "K", "seeds": "seed"}
+AXES["lambdas"] = "lambda_reg"
 # Settings that only some protocols have. Exploratory runs of the others pass over
 # them, so that one set of changes serves every notebook.
 OF_SOME = ["lambdas", "controls", "dense_epochs", "rank", "min_lr", "gate_epochs"]

@@ -16,6 +16,7 @@ from bnclib.experiments.tasks import class_order
 from bnclib.networks import weights
 from bnclib.networks.paper import Transformer
 from bnclib.runs.alike import settings_of, variants
+from bnclib.runs.load import Runs
 from bnclib.runs.store import Run
 
 BATCH = 256  # on a CPU that is quicker than all pairs at once
@@ -37,7 +38,7 @@ def ablate(
     count: for the strongest frequencies (`leading`), and for as many random ones. The
     mean row always stays.
     """
-    runs = [runs] if isinstance(runs, Run) else list(runs)
+    runs = list(Runs(runs))
     counts = list(frequencies)
     if matrix not in MATRICES:
         raise InputError(f'there is no matrix "{matrix}". {suggest(matrix, MATRICES)}')

@@ -1,5 +1,6 @@
 """Finding the classes in what a user passes: their axis, and which rows are extra."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -18,10 +19,10 @@ def refuse_row_names(frame: Any, name: str) -> None:
     if not hasattr(frame, "columns") or frame.select_dtypes("floating").empty:
         return
     for heading, column in frame.select_dtypes(exclude="floating").items():
-        if column.is_unique:
+        if column.nunique() > 1:
             raise InputError(
-                f'the {name}\'s column "{heading}" looks like row names. Make it the '
-                "index with set_index, or convert it to float if it is a feature."
+                f'the {name}\'s column "{heading}" looks like row names. Drop it or '
+                "make it the index, or convert it to float if it is a feature."
             )
 
 
@@ -35,20 +36,30 @@ def by_labels(values: Matrix, first_axis: int = 0) -> Matrix:
     return as_array(values)
 
 
+def require_same_order(names: Iterable[Any], others: Iterable[Any], of: str) -> None:
+    """Refuse two tables whose rows have the same names, but not row for row."""
+    names, others = list(names), list(others)
+    if names != others and set(names) == set(others):
+        raise InputError(f"{of} name their rows alike, but differ in order. Sort both.")
+
+
 def check_examples(features: Matrix, labels: Matrix) -> None:
     """Refuse a DataFrame that holds its labels, or lists them in another order."""
-    refuse_row_names(features, "feature table")
     if not hasattr(features, "columns"):
         return
     for heading, column in features.items():
         if np.array_equal(column, as_array(labels).ravel()):
             raise InputError(f'the features hold the labels. Drop column "{heading}".')
-    ids = list(features.index)
-    label_ids = list(labels.index) if hasattr(labels, "iloc") else ids
-    if ids != label_ids and set(ids) == set(label_ids):
-        raise InputError(
-            "the features' and the labels' index differ in order. Sort both."
-        )
+    refuse_row_names(features, "feature table")
+    if hasattr(labels, "iloc"):
+        require_same_order(features.index, labels.index, "the features and the labels")
+
+
+def check_tokens(classifier: Matrix, embedding: Matrix) -> None:
+    """The same for two DataFrames of weights. Numbered rows are sorted anyway."""
+    are_tables = hasattr(classifier, "iloc") and hasattr(embedding, "iloc")
+    if are_tables and numbered_order(classifier.index) is None:
+        require_same_order(classifier.index, embedding.index, "the two matrices")
 
 
 def require_size(K: int, width: int) -> None:
@@ -81,6 +92,11 @@ def class_rows(
         raise InputError(
             f"the {name} is {shape[0]} × {shape[1]}, and neither side is {K} or "
             f"{K + 1}. Pick the classes' rows; bnc measure has {option} for that."
+        )
+    if shape == (K + 1, K):
+        raise InputError(
+            f"the {name} is {K + 1} × {K}, so either side may be the {K} classes. "
+            "Pick their rows or columns; bnc measure has --rows and --columns for that."
         )
     least = 3 if name == "matrix" else 2
     if least > K:

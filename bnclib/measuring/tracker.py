@@ -9,15 +9,19 @@ from typing import Any
 
 from bnclib import metrics
 from bnclib.errors import InputError, UndefinedMetric
-from bnclib.experiments.columns import CONTROL, FEATURES, GEOMETRY, TOKENS
+from bnclib.experiments.columns import COLLAPSE, CONTROL, FEATURES, GEOMETRY, TOKENS
 from bnclib.measuring.geometry import Values, alignment, hidden_means, if_defined
-from bnclib.measuring.orientation import by_labels, check_examples, class_rows, head
+from bnclib.measuring.orientation import (
+    by_labels,
+    check_examples,
+    check_tokens,
+    class_rows,
+    head,
+)
 from bnclib.measuring.tracker_file import add_row
 from bnclib.metrics.collapse import class_means, collapse_onto, numbered
 from bnclib.metrics.rows import Matrix, Rows, as_array
 from bnclib.theory.checks import count
-
-COLLAPSE = ["nc1", "nc1_ratio", "nc2", "nc3", "nc4"]
 
 
 def _number(name: str, value: Any) -> int | float | None:
@@ -114,6 +118,7 @@ class Tracker:
                 "record needs a classifier, an embedding, or features and labels."
             )
         check_examples(features, labels)
+        check_tokens(classifier, embedding)
         features = by_labels(features, first_axis=1)  # the rows go with the labels
         is_one_logit = False
         if classifier is not None and features is not None:
@@ -123,6 +128,8 @@ class Tracker:
 
         problems: list[str] = []
         found = self._measure(classifier, embedding, features, labels, bias, problems)
+        if values.get("modulus", self._K) != self._K:
+            raise InputError("give the modulus to Tracker(…), and not to record.")
         row = {
             "architecture": self._architecture,
             "K": self._K,

@@ -10,10 +10,10 @@ import yaml
 from bnclib import plot
 from bnclib.errors import BncError, InputError
 from bnclib.experiments import parameters
-from bnclib.experiments.grid import Grid, expand_book
+from bnclib.experiments.grid import AXES, Grid, expand_book
 from bnclib.experiments.paper import paper_grid
 from bnclib.experiments.protocols import FIGURES, PROTOCOLS
-from bnclib.files import PAPER_DATA, PROJECT
+from bnclib.files import PAPER_DATA, PROJECT, data_folder, project
 from bnclib.notebook import declared, reruns, show
 from bnclib.notebook.export import Draw, export
 from bnclib.notebook.figures import Figures
@@ -24,12 +24,6 @@ from bnclib.runs.load import Runs, finished_runs
 from bnclib.training.jobs.pool import train_grid
 from bnclib.training.request import how, runs_of
 
-AXES = {
-    "architectures": "architecture",
-    "moduli": "K",
-    "seeds": "seed",
-    "lambdas": "lambda_reg",
-}
 TRAINING = parameters.GRID | parameters.SETTINGS
 FOR_ANY_PROTOCOL = {"architectures", "moduli", "seeds", "device", "plain"}
 CHOOSE_NO_RUNS = {"data", "output", "device", "plain", "train"}
@@ -75,7 +69,7 @@ class Chapter(Figures):
         self._overrides: dict[str, dict[str, Any]] = {}  # by study, as last loaded
         self._figure = name if name in FIGURES else ""
 
-        self.data = Path(self.values.get("data", PAPER_DATA)).expanduser()
+        self.data = data_folder(self.values.get("data"))
         output = os.getenv(BUILD_FIGURES) or self.values.get("output", "figures")
         self.output = Path(output).expanduser()
         is_a_copy = original.exists() and self._file.stem != name
@@ -160,7 +154,7 @@ class Chapter(Figures):
         config = (found or configs)[0]
         file = f"parameters/{config}.yaml"
         is_bundled = reruns.is_bundled(file)
-        path = (PROJECT if is_bundled else reruns.project()) / file
+        path = (PROJECT if is_bundled else project()) / file
         stored = parameters.read(path)
         changes = _differing(self._given, stored)
         if config == name:

@@ -12,15 +12,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from bnclib.files import PROJECT
+from bnclib.files import PROJECT, project
 
 # The book's build sets these: the folder for a page's files, and its notebook's file.
 BUILD_FIGURES, BUILD_NOTEBOOK = "BNC_FIGURES", "BNC_NOTEBOOK"
-
-
-def project() -> Path:
-    """The folder that holds `notebooks` and `parameters`."""
-    return Path.cwd().parent if Path.cwd().name == "notebooks" else Path.cwd()
 
 
 def own_or_bundled(file: str) -> Path:

@@ -57,6 +57,8 @@ def _require_alike(rows: pd.DataFrame, x: str) -> None:
     settings = [*KEYS, "variant", "kind", "shapes"]
     names = [name for name in settings if name in rows and name not in ("seed", x)]
     counts = rows.groupby(x)[names].nunique(dropna=False).max()
+    if "architecture" in counts:  # nor may the model change along the curve
+        counts["architecture"] = rows["architecture"].nunique()
     unlike = counts.index[counts > 1]
     if len(unlike):
         raise InputError(
@@ -84,6 +86,8 @@ def band(
     `rows` has a row for each run and epoch, or has the means already, as
     `<column>_mean` and `<column>_std`. Further arguments go to `ax.plot`.
     """
+    if not isinstance(rows, pd.DataFrame):
+        raise InputError("a band is drawn from a table. Give it runs.table.")
     has_means = show == "mean" and f"{column}_mean" in rows
     needed = [x, f"{column}_mean" if has_means else column]
     if show == "seeds":
@@ -136,6 +140,9 @@ def ring(
 ) -> Axes:
     """K × 2 points, in colours that make a ring of this frequency a colour wheel."""
     points = np.asarray(points, dtype=float)
+    if points.shape[1:] != (2,):
+        remedy = "Take a matrix's metrics.principal_coordinates."
+        raise InputError(f"a ring needs K × 2 points, not {points.shape}. {remedy}")
     K = len(points)
     x, y = points.T
     turns = np.nan_to_num(frequency, nan=1) * np.arange(K) % K / K

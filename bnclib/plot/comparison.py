@@ -26,13 +26,10 @@ Data = str | os.PathLike[str] | Runs | Run | None
 
 def _sources(data: Any) -> list[Runs | Path]:
     """A list stands for its items, but a list of runs is one source."""
-    if isinstance(data, Run):
-        return [Runs([data])]
-    if isinstance(data, Runs):
-        return [data]
-    if not isinstance(data, list | tuple):
+    if isinstance(data, str | os.PathLike | None):
         return [located(data)]
-    if data and all(isinstance(item, Run) for item in data):
+    is_a_list = isinstance(data, list | tuple)
+    if not is_a_list or (data and all(isinstance(item, Run) for item in data)):
         return [Runs(data)]
     return [source for item in data for source in _sources(item)]
 
@@ -64,7 +61,7 @@ def compare(
     also saved as PNG, PDF, SVG and CSV. The source `"bundled"` is the book's own runs:
     beside others, those of the same protocol and K.
     """
-    if column in (*CURVE, *IDENTITY, *COUNTS):
+    if not isinstance(column, str) or column in (*CURVE, *IDENTITY, *COUNTS):
         raise InputError(f'"{column}" is no measure. Choose one such as test_accuracy.')
     Runs().where(**filters)  # refuses a misspelt filter, for a log too
     filters = {key: value for key, value in filters.items() if value is not None}
@@ -91,7 +88,10 @@ def compare(
             curves, _labels(firsts), LOOKS, strict=False
         ):
             kind = curve["kind"].iloc[0]
-            about = plot.seeds(curve) + ("" if kind == "formal" else f", {kind}")
+            about, last = plot.seeds(curve), curve.iloc[-1]
+            if last["n"] < last["seeds"] - last["failed"]:
+                about += f", {last['n']} at the end"
+            about += "" if kind == "formal" else f", {kind}"
             label = f"{name} ({about})"
             plot.band(ax, curve, column, color=colour, linestyle=dashes, label=label)
         if table["epoch"].max() > 2000:  # shorter runs read better on a linear axis

@@ -12,10 +12,11 @@ import pandas as pd
 from bnclib.errors import InputError, suggest
 from bnclib.experiments.columns import IDENTITY
 from bnclib.experiments.settings import KEYS
-from bnclib.files import PAPER_DATA
-from bnclib.measuring.readers.log_rows import joined, stacked
+from bnclib.experiments.values import items_of
+from bnclib.files import PAPER_DATA, data_folder
+from bnclib.measuring.readers.log_rows import RATES, RUN, joined, setting_in, stacked
 from bnclib.measuring.readers.logs import read_tables
-from bnclib.outputs import is_ours, typed
+from bnclib.outputs import is_ours
 from bnclib.runs.alike import variants
 from bnclib.runs.figure_data import COUNTS, PANEL
 from bnclib.runs.folders import require_top, run_folders, studies
@@ -27,10 +28,7 @@ Filters = dict[str, Any]
 
 
 def located(source: str | os.PathLike[str] | None) -> Path:
-    """A source's path. `bundled`, unless it is a file, is the book's runs folder."""
-    path = typed(source or PAPER_DATA)
-    if path.parts[:1] == ("bundled",) and not Path("bundled").exists():
-        path = PAPER_DATA / path.relative_to("bundled")
+    path = data_folder(source)
     if not path.exists():
         raise InputError(
             f"{path}: no such file or folder. Name a runs folder or a log."
@@ -72,6 +70,23 @@ def _recording(runs: Runs, column: str, name: str) -> Runs:
     return found
 
 
+def _matching(values: pd.Series, wanted: Any) -> pd.Series:
+    """Which of a log's cells have the wanted value, or one of them."""
+    words = pd.Series(wanted).astype(str).str.lower()
+    numbers = pd.to_numeric(words, errors="coerce").dropna()
+    return values.astype(str).str.lower().isin(words) | values.isin(numbers)
+
+
+def _note_unmatched(parts: list[Runs | pd.DataFrame], filters: Filters) -> None:
+    """A mistyped value in a filter's list would only leave a curve out."""
+    tables = [getattr(part, "summary", part) for part in parts]
+    for key, wanted in filters.items():
+        columns = [table[key] for table in tables if key in table]
+        for value in items_of(wanted) or ():
+            if columns and not any(_matching(each, value).any() for each in columns):
+                _note(f"No run has {key} = {value}.")
+
+
 def _logs(path: Path, column: str, filters: Filters) -> pd.DataFrame:
     """The chosen rows of a log or a folder of logs."""
     tables, _ = read_tables(path, [column, "step"])
@@ -94,17 +109,19 @@ def _logs(path: Path, column: str, filters: Filters) -> pd.DataFrame:
                 f'{path}: has no column "{key}", so that filter does not apply to it.'
             )
             continue
-        words = pd.Series(value).astype(str).str.lower()
-        numbers = pd.to_numeric(words, errors="coerce").dropna()
-        is_word = rows[key].astype(str).str.lower().isin(words)
-        rows = rows[is_word | rows[key].isin(numbers)]
+        setting = setting_in(rows, key) if RATES.search(key) else None
+        rows = rows[_matching(rows[key] if setting is None else setting, value)]
     # Steps are the axis if there are no epochs, or several values in one.
     measured = rows.dropna(subset=column)
     steps = measured.groupby(["file", *IDENTITY])["step"].nunique()
     if steps.empty or steps.max() > 1:
         rows = rows.assign(epoch=rows["step"], by_step=True)
-    if rows.dropna(subset=[*IDENTITY, column]).empty:
+    whole = rows.dropna(subset=[*IDENTITY, column])
+    if whole.empty:
         raise InputError(f'{path}: has no such row with a value of "{column}".')
+    if lacking := rows.groupby(RUN).ngroups - whole.groupby(RUN).ngroups:
+        fault = f'{lacking} run(s) have no "{column}" at any epoch'
+        _note(f"{path}: {fault}, and were left out.")
     keys = [key for key in (*CURVE, "seed", "epoch") if key in rows and key != "source"]
     rows = joined(rows.dropna(subset=IDENTITY), keys, [column]).dropna(subset=column)
     return rows.astype({"K": int}).assign(protocol=rows.get("protocol", ""))
@@ -178,6 +195,8 @@ def rows_of(column: str, sources: list[Runs | Path], filters: Filters) -> pd.Dat
     if PAPER_DATA in paths:
         others = [part for part in parts.values() if part is not None]
         parts["bundled"] = _bundled(others, column, filters)
+    _note_unmatched(list(parts.values()), filters)
+
     # A variant names the settings that vary among the runs of all the sources.
     runs = [run for part in parts.values() if isinstance(part, Runs) for run in part]
     words = iter(variants(runs))

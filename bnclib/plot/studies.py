@@ -40,11 +40,10 @@ def differences(labels: list[str]) -> list[str]:
 
 def _groups(runs: Runs, *along: str) -> list[tuple[str, Runs, str]]:
     """Each group of alike runs, between its label and its colour."""
-    if not runs:
-        raise InputError(
-            "there are no runs to draw. Loosen the filters, or train them."
-        )
     groups = Runs(runs).apart(*along)
+    if not groups:
+        remedy = "Loosen the filters, or train them."
+        raise InputError(f"there are no runs to draw. {remedy}")
     labels = [label.lstrip("_") for label in differences(list(groups))]
     return list(zip(labels, groups.values(), cycle(SERIES)))
 
@@ -85,6 +84,7 @@ def _waits(ax: Axes, runs: Runs, setting: str, since: str | None, never: str) ->
 
     `never` labels the seeds that were still waiting when their training ended.
     """
+    runs = Runs(runs)
     groups = _groups(runs, setting)
     places = _places(ax.xaxis, runs.summary, setting)
     top = runs.summary["epochs"].max()
@@ -144,6 +144,7 @@ def phases(ax: Axes, runs: Runs, x: str, y: str, short: int = SHORT_DELAY) -> Ax
 
     A delay over `short` epochs is grokking.
     """
+    runs = Runs(runs)
     labels = [label for label, _, _ in _groups(runs, x, y)]
     if len(labels) > 1:
         raise InputError(

@@ -8,15 +8,20 @@ both cases the shapes of its weights must agree too.
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
 
-from bnclib.errors import InputError
-from bnclib.experiments.settings import Settings, variant
+from bnclib.errors import InputError, suggest
+from bnclib.experiments.settings import KEYS, Settings, variant
 from bnclib.runs.store import Run
 
 FOLLOWS = {"embedding_lr": "lr", "embedding_weight_decay": "weight_decay"}
+
+
+class UnknownSetting(InputError):
+    """None of the runs has this setting, or this value of it."""
 
 
 def _agree(one: Run, other: Run) -> bool:
@@ -74,6 +79,16 @@ def settings_of(runs: Sequence[Run]) -> list[dict[str, Any]]:
             is_ambiguous = replace(run.settings, seed=0) in ambiguous
             row["shapes"] = run.shapes if is_ambiguous else None
     return rows
+
+
+def require_known(names: Iterable[str], rows: list[dict[str, Any]]) -> None:
+    """Refuse a name that is no setting of these runs, if there are any."""
+    known = dict.fromkeys(name for row in (KEYS, *rows) for name in row)
+    for name in names:
+        if name not in known and (rows or get_close_matches(name, KEYS)):
+            raise UnknownSetting(
+                f'no run has a setting "{name}". {suggest(name, known)}'
+            )
 
 
 def varying(rows: list[dict[str, Any]]) -> list[str]:

@@ -10,10 +10,10 @@ import numpy as np
 from bnclib.errors import InputError, suggest
 from bnclib.experiments import parameters
 from bnclib.experiments.protocols import MODELS, PROTOCOLS
-from bnclib.experiments.settings import KEYS, READERS
+from bnclib.experiments.settings import READERS
 from bnclib.experiments.tasks import TASKS
 from bnclib.experiments.values import frozen, items_of
-from bnclib.runs.alike import settings_of
+from bnclib.runs.alike import require_known, settings_of
 from bnclib.runs.store import Run
 
 OUR_WORDS = {"architecture": list(MODELS), "task": list(TASKS)}  # users add to these
@@ -61,10 +61,8 @@ def _allowed(key: str, wanted: Any, present: set[Any]) -> list[Any]:
 def choose(runs: list[Run], filters: Mapping[str, Any]) -> list[Run]:
     """The runs with these settings: one value each, or any of a list. None is all."""
     rows, allowed = settings_of(runs), {}
-    known = dict.fromkeys(name for row in (KEYS, *rows) for name in row)
+    require_known(filters, rows)
     for key, wanted in filters.items():
-        if key not in known and (runs or get_close_matches(key, KEYS)):
-            raise InputError(f'no run has a setting "{key}". {suggest(key, known)}')
         if wanted is not None:
             present = {row[key] for row in rows if key in row}
             allowed[key] = _allowed(key, wanted, present)

@@ -17,7 +17,7 @@ from bnclib.errors import InputError, suggest
 from bnclib.experiments.columns import EVENTS, FIT, GEOMETRY, LABELS, MATRICES
 from bnclib.experiments.protocols import ARCHITECTURES, MODELS, NAMES, PROTOCOLS
 from bnclib.experiments.settings import KEYS, changes
-from bnclib.files import PAPER_DATA
+from bnclib.files import data_folder
 from bnclib.runs import alike, events
 from bnclib.runs.filters import choose, protocols
 from bnclib.runs.folders import studies
@@ -46,7 +46,9 @@ def _ending(run: Run, labels: Row) -> Row:
         ends = run.last | run.final
     ends["fit_epoch"] = events.reaches(run, "train_accuracy")
     ends["generalisation_epoch"] = events.reaches(run, "test_accuracy")
-    ends |= {f"{matrix}_onset": epoch for matrix, epoch in events.onsets(run).items()}
+    if "classifier_best_cyclic_score" in run.curves:  # a rule may be shown none
+        onsets = events.onsets(run)
+        ends |= {f"{matrix}_onset": onsets[matrix] for matrix in MATRICES}
     ends["delay"] = events.delay(run)
     if run.settings.rank:
         ends["halfway_epoch"] = events.halfway(run)
@@ -86,10 +88,26 @@ def _model(row: Row) -> str:
     return NAMES.get(name, name)
 
 
+class _Seeds(tuple[int, ...]):
+    """The seed of each row. Pandas would copy a plain tuple at every operation."""
+
+    def __deepcopy__(self, _: object) -> "_Seeds":
+        return self
+
+
+def _marked(table: pd.DataFrame) -> pd.DataFrame:
+    """Its columns inherit `attrs`, so a tally can see when one repeats a seed."""
+    table.attrs["seeds"] = _Seeds(table.get("seed", ()))
+    return table
+
+
 class Runs:
     """Finished runs, each once. Index them, loop over them, or join two by adding."""
 
-    def __init__(self, runs: Iterable[Run] = ()) -> None:
+    def __init__(self, runs: Iterable[Run] | Run = ()) -> None:
+        runs = [runs] if isinstance(runs, Run) else list(runs)
+        if not all(isinstance(run, Run) for run in runs):
+            raise InputError("expected runs, as load_runs gives, and not their table.")
         self._runs = alike.distinct(runs)
 
     def __len__(self) -> int:
@@ -116,11 +134,6 @@ class Runs:
             parts.append(f"{key} {list(values)}")
         return f"<{len(self)} runs: {'; '.join(parts)}>"
 
-    def _marked(self, table: pd.DataFrame) -> pd.DataFrame:
-        """Columns inherit this, so a tally can refuse more outcomes than seeds."""
-        table.attrs["seeds"] = sorted({run.settings.seed for run in self})
-        return table
-
     @cached_property
     def table(self) -> pd.DataFrame:
         """A row for each run and recorded epoch: its settings, and what it recorded."""
@@ -137,7 +150,7 @@ class Runs:
             if name not in labels
         }
         table = labels.loc[repeated].reset_index(drop=True)
-        return self._marked(table.join(pd.DataFrame(numbers).astype({"epoch": int})))
+        return _marked(table.join(pd.DataFrame(numbers).astype({"epoch": int})))
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -145,7 +158,7 @@ class Runs:
         if not self:
             ends = [*CURVES, *DISTANCES, *EVENTS, "delay", "sound", "run"]
             return pd.DataFrame(columns=KEYS + LABELS + ends)
-        return self._marked(pd.DataFrame(map(_ending, self, _labels(self._runs))))
+        return _marked(pd.DataFrame(map(_ending, self, _labels(self._runs))))
 
     def measure(
         self, function: Callable[..., Any], network: type | str | None = None
@@ -168,7 +181,7 @@ class Runs:
                 loaded = run.network(kind, epoch)
                 found = of_kept_weights(function, loaded, run.settings, repr(run))
                 rows.append(labels | {"epoch": epoch, **found, "run": run})
-        return self._marked(pd.DataFrame(rows))
+        return _marked(pd.DataFrame(rows))
 
     def where(self, **filters: Any) -> "Runs":
         """Those with these settings, as in `load_runs`."""
@@ -177,11 +190,7 @@ class Runs:
     def _rows(self, *names: str) -> list[Row]:
         """Each run's settings, which must include these."""
         rows = alike.settings_of(self._runs)
-        known = dict.fromkeys(name for row in (KEYS, *rows) for name in row)
-        for name in names:
-            if rows and name not in known:
-                hint = suggest(name, known)
-                raise InputError(f'no run has a setting "{name}". {hint}')
+        alike.require_known(names, rows)
         return rows
 
     def apart(self, *along: str) -> dict[str, "Runs"]:
@@ -244,7 +253,7 @@ def load_runs(
     Any setting filters them, by one value or a list: `protocol="fig2", seed=[1, 2]`.
     `study` names a folder under `variations`, such as `"plant"`.
     """
-    root = PAPER_DATA if data is None else Path(data).expanduser()
+    root = data_folder(data)
     if study is not None:
         known = [path.name for path in studies(root)]
         if study not in known:

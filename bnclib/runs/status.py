@@ -2,13 +2,12 @@
 
 import os
 from collections import Counter, defaultdict
-from pathlib import Path
 from typing import Any
 
 from bnclib.experiments.paper import book_grid, paper_grid, stage
 from bnclib.experiments.protocols import FIGURES, NAMES
 from bnclib.experiments.settings import Settings
-from bnclib.files import PAPER_DATA
+from bnclib.files import data_folder
 from bnclib.runs.folders import read_runs, require_top, studies
 from bnclib.runs.store import FINISHED
 
@@ -17,7 +16,7 @@ STATES = (*FINISHED, "running", "missing")
 
 def status(data: str | os.PathLike[str] | None = None) -> dict[str, Any]:
     """How many runs a folder has and lacks, as `bnc status --json` has it."""
-    root = PAPER_DATA if data is None else Path(data).expanduser()
+    root = data_folder(data)
     require_top(root)
     states = {run.settings: run.state for run in read_runs(root)}
 

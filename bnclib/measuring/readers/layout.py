@@ -40,7 +40,7 @@ def numbered_order(names: Iterable[object]) -> np.ndarray | None:
     return sorting(words) if is_numbering(words) else None
 
 
-def _is_whole(values: np.ndarray) -> bool:
+def is_whole(values: np.ndarray) -> bool:
     return bool((values == values.round()).all())
 
 
@@ -69,7 +69,7 @@ def _has_header(cells: Cells) -> bool:
     if not first[0]:
         return True  # numbers above an index
     is_numbered = is_numbering(headings)
-    is_data_whole = _is_whole(cells.numbers(1, columns))
+    is_data_whole = is_whole(cells.numbers(1, columns))
     rises = len(headings) > 2 and (np.diff(list(map(int, headings))) > 0).all()
     # A numbering may be data among whole numbers, and rising ones may head fractions.
     if (is_numbered or rises) and is_numbered == is_data_whole:
@@ -142,11 +142,13 @@ class TextMatrix:
     def sort_columns(self) -> None:
         if (order := numbered_order(self.headings)) is not None:
             self.values = self.values[:, order]
+            self.headings = [self.headings[column] for column in order]
 
     def sort_rows(self) -> None:
         for _, names in reversed(self.row_names):
             if (order := numbered_order(names)) is not None:
                 self.values = self.values[order]
+                self.row_names = []  # their order is settled
                 self.notes.append("The rows are in the order of their numbers.")
                 return
 
@@ -155,10 +157,10 @@ def _index_columns(
     cells: Cells, top: int, columns: list[int], values: np.ndarray
 ) -> list[int]:
     """The columns of whole numbers that name the rows."""
-    has_fractions = not _is_whole(values)
+    has_fractions = not is_whole(values)
     found = []
     for column, numbers in zip(columns, values.T, strict=True):
-        if not _is_whole(numbers):
+        if not is_whole(numbers):
             continue
         counts = numbers.min() in (0, 1) and (np.diff(np.sort(numbers)) == 1).all()
         is_headed = top and INDEX_HEADING.fullmatch(cells.rows[0][column])

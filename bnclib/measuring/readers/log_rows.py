@@ -15,10 +15,10 @@ RUN = ["file", "architecture", "K", "seed"]
 RATES = re.compile(r"(\b|_)(lr|learning_rate|wd|weight_decay|batch_size)(\b|_)")
 # These stay the same during a run, but are its name, its place or its result.
 NOT_SETTINGS = re.compile(
-    r"(\b|_)(id|run|seed|time|timestamp|date|host|hostname|path|dir|file|device)(\b|_)"
-    r"|^(name|line|step)$|^(best|final|classifier|embedding)_"
-    r"|_(loss|acc|accuracy|score|epoch|mean|std)$"
+    r"(\b|_)(id|run|seed|time|timestamp|date|host|hostname|device)(\b|_)"
+    r"|^(line|step)$|^(best|final)_|^(?!data).*(\b|_)(path|dir|file)(\b|_)"
 )
+FOLDERS = r"^(~|/|\w:\\).*[/\\]"  # of a path, which are private
 
 
 def stacked(tables: dict[Path, pd.DataFrame]) -> pd.DataFrame:
@@ -35,7 +35,7 @@ def stacked(tables: dict[Path, pd.DataFrame]) -> pd.DataFrame:
     return rows.assign(kind="unverified", variant=variant)
 
 
-def _setting(rows: pd.DataFrame, name: str) -> pd.Series | None:
+def setting_in(rows: pd.DataFrame, name: str) -> pd.Series | None:
     """Each row's value of a setting, or None if this column is no setting."""
     # A comparison has a "source" of its own, but in a log it is the user's word.
     is_known = name in (*KEYS, "source", "logged_kind") or RATES.search(name)
@@ -44,7 +44,11 @@ def _setting(rows: pd.DataFrame, name: str) -> pd.Series | None:
         return None
     runs = rows.groupby(RUN, dropna=False)[name]
     if runs.nunique().max() <= 1:
-        return runs.transform("first") if is_known or runs.count().max() > 1 else None
+        is_setting = is_known or runs.count().max() > 1
+        if not is_known and (name == "name" or runs.size().max() == 1):
+            # It may be a run's own name or result, unless several runs share it.
+            is_setting = 2 * rows[name].nunique() <= runs.ngroups
+        return runs.transform("first") if is_setting else None
     if not is_known:
         return None
     # Two values at one moment are two runs of a sweep. Otherwise it is a schedule,
@@ -60,13 +64,29 @@ def _variants(rows: pd.DataFrame, skipped: list[str]) -> pd.Series:
     variant = rows["variant"].astype(str)
     models = rows.groupby(["variant", "architecture", "K"], dropna=False).ngroup()
     for name in rows.columns.difference(skipped, sort=False):
-        values = _setting(rows, name)
+        values = setting_in(rows, name)
         if values is None:
             continue
-        differs = values.groupby(models).transform("nunique") > 1
-        words = f", {name}=" + values.astype(str).str.removesuffix(".0")
-        variant += words.where(differs & values.notna(), "")
+        words = values.astype(str).str.replace(FOLDERS, "", regex=True)
+        words = words.str.removesuffix(".0")
+        # A run without the setting differs from one with it. Means have no settings.
+        of_runs = words.where(values.notna(), "").where(rows["seed"].notna())
+        differs = of_runs.groupby(models).transform("nunique") > 1
+        variant += (f", {name}=" + words).where(differs & values.notna(), "")
     return variant.str.removeprefix(", ")
+
+
+def _require_one_schedule(rows: pd.DataFrame, keys: list[str]) -> None:
+    """Schedules with the same peak may be two experiments, or adapt to each seed."""
+    moments = [key for key in (*keys, "step") if key != "seed"]
+    rates = list(filter(RATES.search, rows.select_dtypes(float)))
+    at_once = rows.groupby(moments, dropna=False)[rates]
+    differ = (at_once.max() > 1.01 * at_once.min()).any()
+    if differ.any():
+        raise InputError(
+            f'these logs follow different schedules of "{differ.idxmax()}". Tell them '
+            'apart by a column "variant"; or to average them, delete that column.'
+        )
 
 
 def joined(rows: pd.DataFrame, keys: list[str], measures: list[str]) -> pd.DataFrame:
@@ -87,4 +107,5 @@ def joined(rows: pd.DataFrame, keys: list[str], measures: list[str]) -> pd.DataF
                 f"{first['file']}, line {first['line']} and {second['file']}, "
                 f"line {second['line']} are the same run and epoch. {remedy}"
             )
+    _require_one_schedule(rows.drop(columns=measures, errors="ignore"), keys)
     return rows.groupby(keys, dropna=False, sort=False).first().reset_index()

@@ -1,7 +1,7 @@
 """A matrix, or features and labels, from people's files. No file can run code."""
 
 import re
-from itertools import product
+from itertools import compress, product
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,13 @@ from bnclib.measuring.readers.layout import (
     INDEX_HEADING,
     RowNames,
     TextMatrix,
+    is_whole,
     names_in,
 )
 from bnclib.measuring.readers.selection import tensor_name
 from bnclib.measuring.readers.weights import refuse_a_part, with_whole_weights
 from bnclib.metrics.rows import as_array
-from bnclib.tables import is_word, read_cells
+from bnclib.tables import is_word, number_in, read_cells
 
 LABEL_HEADINGS = ("label", "labels", "class", "target", "targets")
 
@@ -33,6 +34,7 @@ class MatrixFile:
             self.arrays = with_whole_weights(read_arrays(self.path))
         self.name = ""  # of the tensor that was read last
         self.notes: list[str] = []
+        self.row_names: RowNames = []
 
     def tensor(self, key: str | None, remedy: str) -> Any:
         self.name = tensor_name(self.path, self.arrays, key, remedy)
@@ -59,7 +61,13 @@ class MatrixFile:
         text.sort_rows()
         text.sort_columns()
         self.notes += text.notes
+        self.row_names = text.row_names
         return text.values
+
+    def ids(self) -> RowNames:
+        """The arrays that name the examples."""
+        names = filter(re.compile("(?i)ids?|index|indices").fullmatch, self.arrays)
+        return [(n, list(map(str, self.arrays[n].open().tolist()))) for n in names]
 
     def bias(self) -> Any:
         """The last tensor's bias, by PyTorch's, Flax's or TransformerLens's name."""
@@ -70,28 +78,43 @@ class MatrixFile:
         return self.arrays[name].open()
 
 
+def _features(text: TextMatrix, labels: Any, path: Path) -> np.ndarray:
+    """A column that holds the labels is no feature, whatever its heading."""
+    answers = as_array(labels).ravel()
+    kept = [not np.array_equal(column, answers) for column in text.values.T]
+    features = text.values[:, kept]
+    for heading, column in zip(compress(text.headings, kept), features.T, strict=True):
+        is_named = heading and number_in(heading) < 0
+        if is_named and np.ptp(column) and is_whole(column) and not is_whole(features):
+            raise InputError(
+                f'{path}: the column "{heading}" holds whole numbers, as an id or a '
+                "prediction does. Delete it; or if it is a feature, number it."
+            )
+    return features
+
+
 def read_examples(features_path: Path, labels_path: Path) -> tuple[Any, Any]:
     """The features, examples × width, and a label for each, in the files' order."""
     source = MatrixFile(features_path)
     if source.arrays:
         key = "features" if "features" in source.arrays else None
         features = source.tensor(key, 'Name the one with the features "features"')
-        return features, _labels(labels_path, len(features))[0]
-    text = TextMatrix(features_path)
-    text.sort_columns()
-    labels, row_names = _labels(labels_path, len(text.values))
-    if _are_unpaired(text.row_names, row_names):
+        labels, label_ids = _labels(labels_path, len(features))
+        ids = source.ids()
+    else:
+        text = TextMatrix(features_path)
+        text.sort_columns()
+        labels, label_ids = _labels(labels_path, len(text.values))
+        features, ids = _features(text, labels, features_path), text.row_names
+    if are_unpaired(ids, label_ids):
         raise InputError(
             f"{features_path} and {labels_path} do not list the same ids in the same "
             "order. Sort both by id, or join them into one file."
         )
-    # A column that holds the labels is no feature, whatever its heading.
-    answers = as_array(labels).ravel()
-    kept = [not np.array_equal(column, answers) for column in text.values.T]
-    return text.values[:, kept], labels
+    return features, labels
 
 
-def _are_unpaired(left: RowNames, right: RowNames) -> bool:
+def are_unpaired(left: RowNames, right: RowNames) -> bool:
     """Whether two tables name their rows alike, but not row for row."""
     agreed = [
         names for (_, names), (_, others) in product(left, right) if names == others
@@ -112,7 +135,7 @@ def _labels(path: Path, examples: int) -> tuple[Any, RowNames]:
         found = ["labels"] if "labels" in shapes else vectors or list(shapes)
         if len(found) > 1:
             raise InputError(f'{path}: name the tensor with the labels "labels".')
-        return source.tensor(found[0], ""), []
+        return source.tensor(found[0], ""), source.ids()
 
     cells = read_cells(path)
     first = cells.rows[0]
@@ -131,5 +154,6 @@ def _labels(path: Path, examples: int) -> tuple[Any, RowNames]:
     )
     if len(chosen) != 1:
         raise InputError(f'{path}: give one column, the labels\', the heading "label".')
+    named |= {column for column in columns if is_word(cells.rows[-1][column])}
     row_names = [names_in(cells, top, column) for column in named.difference(chosen)]
     return cells.numbers(top, chosen), row_names
