@@ -27,7 +27,8 @@ sphinx:
     nb_code_prompt_show: code
     nb_code_prompt_hide: hide the code
     nb_render_markdown_format: myst
-    nb_output_stderr: remove
+    nb_output_stderr: remove  # warnings name the files of whoever builds
+    smartquotes_action: q  # or --seeds would get a dash
     myst_linkify_fuzzy_links: false  # or deep.py would be an address
     myst_heading_anchors: 3
     myst_disable_syntax: [myst_line_comment]  # or a line that begins with % would vanish

@@ -7,6 +7,7 @@ import re
 import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 import nbformat
 import psutil
@@ -66,10 +67,18 @@ FENCES = (
     "```csv\na,b\n```\n\n```json\n{a: ...}\n```\n\n```mermaid\ngraph LR; A-->B\n```"
 )
 MATHS = "So\n$$a = b$$\n\n\\begin{align}\nc &= d\n\\end{align}\n\n"
+MATHS += "$$\ne = f\n$$ where *e* is big.\n\n\\begin{cases} g \\\\ h \\end{cases}\n\n"
 MEDIA = (
     "![pasted one](attachment:p.png) ![a file](img/a%20b.png) [data](data.csv) "
     "[made](figures/t.csv) `![kept](data.csv)`\n\n---"
 )
+TWICE = """
+from bnclib import plot
+from bnclib.notebook import Chapter
+chapter = Chapter("links", globals())
+for height in (1, 2):
+    chapter.figure(plot.grid(1, height=height)[0], "A figure.", "same")
+"""
 STUDY = """
 import pandas
 from bnclib.notebook import Chapter, import_beside, table
@@ -94,23 +103,30 @@ def ordinary(tmp_path_factory):
             home / "habits.ipynb",
             code("size = 1\nword = 'default'", "parameters"),
             code("size = 2", "injected-parameters"),
-            code("print('size', size, word)"),
+            code("print('size', size, word, seeds)"),
             code("!echo hello $((6 * 7))"),
             code("print('never', 'ran')\nraise SystemExit", "skip-execution"),
             code("1 / 0", "raises-exception"),
             code("print('secret')", "remove-cell"),
             text(f"[jump](#My-Section) ![a gone one](gone.png)\n\n{FENCES}"),
             text(
-                f"## My Section\n\n{MATHS}~~old~~ https://example.org deep.py\n% kept"
+                f"## My Section\n\n{MATHS}~~old~~ https://example.org deep.py\n% --kept"
             ),
             code("print('the', 'end')", "hide-input"),
         )
-        (project / "parameters/habits.yaml").write_text("word: 007")
+        (project / "parameters/habits.yaml").write_text("word: '007'\nseeds: no")
         write_notebook(
             home / "original.ipynb",
             nbformat.v4.new_markdown_cell(f"# Media\n\n{MEDIA}", attachments=pasted),
             code(STUDY % 1),
             code("import plotly.graph_objects as go\ngo.Figure(go.Bar(y=[1, 2]))"),
+        )
+        write_notebook(
+            home / "links.ipynb",
+            text("[![small](img/a%20b.png)](data.csv) ![b][it]\n\n[it]: img/a%20b.png"),
+            code("from IPython.display import HTML, FileLink\nFileLink('data.csv')"),
+            code("HTML('<img src=\"img/a b.png\">')"),
+            code(TWICE),
         )
         write_notebook(home / "same {2}.ipynb", code(STUDY % 2))
         for root in (project, project.with_name("bundled")):
@@ -129,15 +145,16 @@ def page():
 def test_an_ordinary_notebook_reads_as_in_jupyterlab(ordinary, page):
     page.goto((ordinary / "site/habits.html").as_uri())
     outputs = "\n".join(page.locator(".cell_output").all_inner_texts())
-    for shown in ("size 2 007", "hello 42", "ZeroDivisionError", "the end"):
+    for shown in ("size 2 007 False", "hello 42", "ZeroDivisionError", "the end"):
         assert shown in outputs
     words = page.inner_text("article")
     assert "never ran" not in outputs
     assert "raise SystemExit" in words
     assert "secret" not in words
     assert "graph LR" in words
-    assert "% kept" in words
-    expect(page.locator("article mjx-container[display]")).to_have_count(2)
+    assert "% --kept" in words
+    expect(page.locator("article mjx-container[display]")).to_have_count(4)
+    expect(page.locator("article em")).to_have_text("e")
     expect(page.locator("article s")).to_have_text("old")
     links = page.locator("article p a.external:not(.bnc-exit a)").all_inner_texts()
     assert links == ["https://example.org"]
@@ -170,6 +187,17 @@ def test_pictures_links_and_plotly_work_and_a_copy_has_its_own_downloads(
     assert "![kept](data.csv)" in page.inner_text("article")
     points = page.frame_locator("iframe").locator(".point")
     expect(points).to_have_count(2, timeout=60_000)
+
+
+def test_files_that_html_or_a_nested_link_names_are_in_the_site(ordinary, page):
+    page.goto((ordinary / "site/links.html").as_uri())
+    widths = page.locator("article img").evaluate_all("a => a.map(i => i.naturalWidth)")
+    assert len(widths) == 5
+    assert min(widths) > 0
+    links = page.locator("article a").evaluate_all("a => a.map(x => x.pathname)")
+    tables = [link for link in links if link.endswith("data.csv")]
+    assert [Path(link).read_text() for link in tables] == ["mine", "mine"]
+    assert len({link for link in links if link.endswith(".png")}) == 2
 
 
 def test_the_site_links_to_the_git_remotes_and_leaks_nothing(ordinary):

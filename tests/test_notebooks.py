@@ -79,6 +79,19 @@ def test_a_misspelt_parameter_stops_papermill_with_our_message_last(project):
     assert done.stderr.strip().endswith('unknown key "epcohs". Did you mean "epochs"?')
 
 
+def test_under_papermill_a_copy_has_its_own_parameters_and_files(project):
+    draws = "chapter.download('t', pandas.DataFrame({'on': [on]}), 'T')"
+    start = f"import pandas\n{START % ''}".replace("mine", "fig2")
+    cells = code("on = True", "parameters"), code(start), code(draws)
+    write_notebook(project / "notebooks/copy.ipynb", *cells)
+    command = [sys.executable, "-m", "papermill", "notebooks/copy.ipynb", "out.ipynb"]
+    command += ["-k", "python3"]
+    subprocess.run([*command, "-p", "on", "false"], capture_output=True, check=True)
+    assert (project / "figures/copy/t.csv").read_text() == "on\nFalse\n"
+    done = subprocess.run([*command, "-p", "model", "lstm"], capture_output=True)
+    assert b'unknown key "model"' in done.stderr
+
+
 def test_a_parameter_counts_in_whichever_cell_it_is_set():
     first = "protocol = 'fig2'\narchitectures = None\nmoduli = [97]\nseeds = [1, 2]"
     runs = mine(first, "architectures = ['lstm']", "del moduli\nmoduli = 70 + 9")

@@ -131,3 +131,24 @@ def test_bnc_plot_draws_the_runs_that_an_edited_notebook_chooses(tmp_path, monke
 def test_a_parameter_outside_the_theory_is_refused_by_name(name, key, value, tmp_path):
     with pytest.raises(InputError, match=key):
         execute(NOTEBOOKS / f"{name}.ipynb", output=tmp_path, **{key: value})
+
+
+def test_a_study_that_a_parameter_would_mislabel_is_left_out(training, tmp_path):
+    text = shown("tasks", **training, **NARROW, task="subtraction")
+    assert set(trained(tmp_path)) == {"tasks", "decay"}
+    assert "equal rates" not in text
+    assert "composite" not in text
+
+
+def test_the_starter_has_a_verdict_and_its_runs_can_be_ablated(
+    training, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    assert cli("init --study mine") == 0
+    tiny = {"moduli": 7, "seeds": [1, 2], "epochs": 200}
+    _, text, _ = execute(tmp_path / "notebooks/mine.ipynb", **training, **tiny)
+    assert re.search(r"\d\sof\s2\b", text)
+    mine = {"data": "runs/variations/mine", "kind": "notebooks/mine.py:Network"}
+    _, text, figures = execute(NOTEBOOKS / "ablation.ipynb", **mine)
+    assert len(figures) == 1
+    assert "cyclic order" in text

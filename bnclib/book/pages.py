@@ -18,16 +18,34 @@ KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 # Each pattern also matches code, so that what stands in code is left alone.
 CODE = r"(?P<code>(?ms:^(?P<fence>```|~~~).*?^(?P=fence))|`[^`\n]*`)"
 RULE = re.compile(rf"{CODE}|(\A|(?<=\n\n)) *(-{{3,}}|\*{{3,}}|_{{3,}}) *(?=\n|\Z)")
+MATHS = re.compile(
+    rf"(?s){CODE}|(?P<display>\$\$.+?\$\$)|\$[^$\n]+\$"
+    r"|(?P<bare>\\begin\{(?P<kind>aligned|array|cases|gathered)\}.*?\\end\{(?P=kind)\})"
+)
 LINK = re.compile(
-    rf"{CODE}|(?P<picture>!?)\[(?P<words>[^\]\n]*)\]"
-    r"\((<(?P<bracketed>[^>\n]+)>|(?P<bare>[^)\s]+))[^)\n]*\)"
-    r"""|<img [^>]*?src=["'](?P<src>[^"']+)"""
+    rf"{CODE}|(?P<picture>!?)\[(?P<words>[^\[\]\n]*)\]"
+    r"\((<(?P<bracketed>[^>\n]+)>|(?P<bare>([^()\s]|\(\w*\))+))[^)\n]*\)"
+)
+# The same in HTML, and in a line such as "[name]: picture.png".
+SOURCE = re.compile(
+    rf"""{CODE}|(<\w+\s[^>]*?\b(src|href)=["']?|(?m:^\[[^\]^]+\]: +))"""
+    r"""(?P<target>(?<=["'])[^"']+|[^\s>"']+)"""
 )
 
 
 def flat_links(markdown: str) -> str:
     """Links go between `notebooks` and `book`, for JupyterLab. The site is flat."""
     return re.sub(r"\]\(\.\./(book|notebooks)/", "](", markdown)
+
+
+def _set_apart(found: re.Match[str]) -> str:
+    """JupyterLab shows maths wherever it stands. MyST needs it to end its line."""
+    before, after = found.string[: found.start()], found.string[found.end() :]
+    maths = found["display"] or (found["bare"] and f"$${found['bare']}$$")
+    begins_a_line = before[-1:] in ("", "\n")
+    if maths and begins_a_line and after.partition("\n")[0].strip():
+        return f"{maths}\n\n"
+    return maths or found[0]
 
 
 def _picture(address: str, alt: str) -> str:
@@ -71,21 +89,30 @@ class Page:
         shutil.copyfile(self.home / name, self.built / copy)
         return quote(copy)
 
+    def _html(self, text: str, attachments: dict[str, Any]) -> str:
+        def linked(found: re.Match[str]) -> str:
+            target = found["target"] or ""
+            address = target and self._address(target, attachments)
+            return found[0].removesuffix(target) + (address or target)
+
+        return SOURCE.sub(linked, text)
+
     def _markdown(self, text: str, attachments: dict[str, Any]) -> str:
         def linked(found: re.Match[str]) -> str:
-            target = found["bracketed"] or found["bare"] or found["src"]
+            target = found["bracketed"] or found["bare"]
             address = target and self._address(target, attachments)
             if not address:
                 return found[0]
-            if found["src"]:
-                return found[0].removesuffix(target) + address
             if found["picture"]:
                 return _picture(address, found["words"])
             return f'<a href="{address}" download>{found["words"]}</a>'
 
+        text = MATHS.sub(_set_apart, self._html(text, attachments))
         # Sphinx allows a horizontal rule only in some places.
         text = RULE.sub(lambda found: found["code"] or "<hr>\n", text)
-        return flat_links(LINK.sub(linked, text))
+        text = re.sub(r"(?m)^```\{(python|r)\}", r"```\1", text)  # Quarto's fences
+        text = LINK.sub(linked, text)
+        return flat_links(LINK.sub(linked, text))  # a link's words may be a picture
 
     def _plotly(self, figure: dict[str, Any]) -> str:
         """A frame with the figure, which needs no network."""
@@ -101,6 +128,8 @@ class Page:
 
     def _adapt(self, output: Any, cell: Any) -> None:
         data = output.get("data", {})
+        if "text/html" in data:
+            data["text/html"] = self._html(data["text/html"], {})
         if "image/png" in data:
             alt = output.metadata.get("image/png", {}).get("alt", "This cell's figure")
             cell.metadata.setdefault("mystnb", {}).setdefault("image", {"alt": alt})
@@ -112,9 +141,6 @@ class Page:
             data["text/markdown"] = self._markdown(data["text/markdown"], {})
         if PLOTLY in data:
             data["text/html"] = self._plotly(data.pop(PLOTLY))
-        if "bnc-downloads" in data.get("text/html", ""):
-            folder = f'href="{quote(self.downloads)}/'
-            data["text/html"] = data["text/html"].replace('href="figures/', folder)
         if self.chapter and CAPTION.match(data.get("text/html", "")):
             self.figures += 1
             label = rf"\g<0><b>Fig. {self.chapter}.{self.figures}.</b> "

@@ -17,7 +17,7 @@ from bnclib.files import PAPER_DATA, PROJECT, data_folder, project
 from bnclib.notebook import declared, reruns, show
 from bnclib.notebook.export import Draw, export
 from bnclib.notebook.figures import Figures
-from bnclib.notebook.reruns import BUILD_FIGURES, BUILD_NOTEBOOK
+from bnclib.notebook.reruns import BUILD_FIGURES
 from bnclib.runs.figure_data import FigureData, figure_data
 from bnclib.runs.folders import read_runs
 from bnclib.runs.load import Runs, finished_runs
@@ -56,10 +56,10 @@ class Chapter(Figures):
     def __init__(
         self, name: str, namespace: dict[str, Any], settings: bool = True
     ) -> None:
-        building = os.getenv(BUILD_NOTEBOOK)
-        opened = None if building else reruns.open_file(namespace)
+        given = reruns.given_file()
+        opened = None if given else reruns.open_file(namespace)
         original = reruns.beside(f"{name}.ipynb")
-        self.name, self._file = name, Path(building or opened or original)
+        self.name, self._file = name, given or opened or original
         again = any(isinstance(value, Chapter) for value in namespace.values())
         checked = declared.checked(namespace, self._file, settings, not opened, again)
         namespace.update(checked)

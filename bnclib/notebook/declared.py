@@ -8,16 +8,19 @@ import contextlib
 import inspect
 import sys
 from difflib import get_close_matches
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from bnclib.errors import InputError
+from bnclib.errors import InputError, suggest
 from bnclib.experiments import parameters
-from bnclib.notebook import saved
+from bnclib.notebook import reruns, saved
 
 PLAIN = (bool, int, float, str, list, tuple, range, dict)
+FLAGS = dict.fromkeys(["true", "yes", "on"], True)
+FLAGS |= dict.fromkeys(["false", "no", "off"], False)
 OTHER_NAMES = {"K": "moduli", "lambda_reg": "lambdas", "learning_rate": "lr"}
 
 
@@ -35,7 +38,7 @@ def as_typed(value: Any) -> Any:
     for kind in (int, float):
         with contextlib.suppress(ValueError):
             return kind(value)
-    return {"true": True, "false": False}.get(value.lower(), value)
+    return FLAGS.get(value.lower(), value)
 
 
 def _like(default: Any, value: Any) -> Any:
@@ -95,6 +98,11 @@ def checked(
             if is_saved and name not in own:
                 raise InputError(f'unknown key "{name}". {hint}')
             print(f'"{name}" is a variable of your own. {hint}', file=sys.stderr)
+
+    names = set_above | saved.names_in(cells, ast.Load) | {*keys, "output"}
+    for option, name in pairwise(reruns.papermills_words() if is_saved else []):
+        if option in ("-p", "--parameters") and name not in names:
+            raise InputError(f'unknown key "{name}". {suggest(name, keys)}')
 
     declared = (variables.keys() & defaults.keys()) - known.keys()
     typed = {name: _like(defaults[name], variables[name]) for name in declared}

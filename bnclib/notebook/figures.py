@@ -57,6 +57,8 @@ class Figures:
         if name is None:
             self._show(plot.render(figure), caption, [])
             return
+        while BUILD_FIGURES in os.environ and (self.output / f"{name}.png").exists():
+            name += "_again"  # each figure of a page links to its own files
         files = save(figure, self.output / name)
         if data is not None:
             files.append(self._save(name, data))

@@ -12,6 +12,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import psutil
+
 from bnclib.files import PROJECT, project
 
 # The book's build sets these: the folder for a page's files, and its notebook's file.
@@ -54,6 +56,20 @@ def open_file(namespace: dict[str, Any]) -> Path | None:
     # A notebook that only starts papermill hands its name down to the one that runs.
     text = file.read_bytes() if file.exists() else b""
     return None if b"papermill" in text and b"Chapter(" not in text else file
+
+
+def papermills_words() -> list[str]:
+    """The command line of the papermill that runs this notebook, if one does."""
+    words = psutil.Process(os.getppid()).cmdline()
+    return words if "papermill" in [Path(word).name for word in words[:3]] else []
+
+
+def given_file() -> Path | None:
+    """The running notebook, if the build or papermill's command line names it."""
+    named = [word for word in papermills_words() if word.endswith(".ipynb")]
+    if named:
+        return Path(psutil.Process(os.getppid()).cwd(), named[0])
+    return Path(os.environ[BUILD_NOTEBOOK]) if BUILD_NOTEBOOK in os.environ else None
 
 
 def is_bundled(file: str) -> bool:
