@@ -85,7 +85,7 @@ def test_under_papermill_a_copy_has_its_own_parameters_and_files(project):
     cells = code("on = True", "parameters"), code(start), code(draws)
     write_notebook(project / "notebooks/copy.ipynb", *cells)
     command = [sys.executable, "-m", "papermill", "notebooks/copy.ipynb", "out.ipynb"]
-    command += ["-k", "python3"]
+    command += ["-k", "python3", "-l", "python"]
     subprocess.run([*command, "-p", "on", "false"], capture_output=True, check=True)
     assert (project / "figures/copy/t.csv").read_text() == "on\nFalse\n"
     done = subprocess.run([*command, "-p", "model", "lstm"], capture_output=True)

@@ -324,7 +324,9 @@ class Chapter(Figures):
             show.note("This figure is blocked", lines, command)
             raise Stop
         files = [self.output / name for name in entry["files"]]
-        table = "each token's table" if self._figure == "fig1" else "the table of means"
+        table = (
+            "the table of points" if self._figure == "fig1" else "the table of means"
+        )
         self._show(files[0].read_bytes(), caption, files, table)
         if data.missing and not data.is_a_study:
             show.note("Missing runs", [*data.notes, "To train them:"], command)
