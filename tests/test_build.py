@@ -68,6 +68,7 @@ FENCES = (
 )
 MATHS = "So\n$$a = b$$\n\n\\begin{align}\nc &= d\n\\end{align}\n\n"
 MATHS += "$$\ne = f\n$$ where *e* is big.\n\n\\begin{cases} g \\\\ h \\end{cases}\n\n"
+MATHS += "\\begin{equation}\ni = \\begin{cases} j \\end{cases}\n\\end{equation}\n\n"
 MEDIA = (
     "![pasted one](attachment:p.png) ![a file](img/a%20b.png) [data](data.csv) "
     "[made](figures/t.csv) `![kept](data.csv)`\n\n---"
@@ -97,6 +98,9 @@ def ordinary(tmp_path_factory):
         (home / "img").mkdir()
         (home / "img/a b.png").write_bytes(picture)
         (home / "data.csv").write_text("mine")
+        (home / "private").mkdir()
+        for name in (".env", "private/a.txt", "private/b.txt"):
+            (home / name).write_text("s3cret")
         (home / "helper.py").write_text("WORD = 'me'")
         pasted = {"p.png": {"image/png": base64.b64encode(picture).decode()}}
         write_notebook(
@@ -126,6 +130,8 @@ def ordinary(tmp_path_factory):
             text("[![small](img/a%20b.png)](data.csv) ![b][it]\n\n[it]: img/a%20b.png"),
             code("from IPython.display import HTML, FileLink\nFileLink('data.csv')"),
             code("HTML('<img src=\"img/a b.png\">')"),
+            code("from IPython.display import FileLinks\nFileLinks('private')"),
+            text("[keys](.env)"),
             code(TWICE),
         )
         write_notebook(home / "same {2}.ipynb", code(STUDY % 2))
@@ -153,7 +159,8 @@ def test_an_ordinary_notebook_reads_as_in_jupyterlab(ordinary, page):
     assert "secret" not in words
     assert "graph LR" in words
     assert "% --kept" in words
-    expect(page.locator("article mjx-container[display]")).to_have_count(4)
+    expect(page.locator("article mjx-container[display]")).to_have_count(5)
+    assert "$" not in page.locator("article .math").last.text_content()
     expect(page.locator("article em")).to_have_text("e")
     expect(page.locator("article s")).to_have_text("old")
     links = page.locator("article p a.external:not(.bnc-exit a)").all_inner_texts()

@@ -179,6 +179,8 @@ def test_a_tally_refuses_several_rows_of_a_seed(sweep):
     for table in (sweep.summary, sweep.table, sweep.summary.set_index("seed"), few):
         with pytest.raises(InputError, match="one outcome for each seed"):
             count(table["train_accuracy"] > 0.9)
+    peaks = sweep.where(lr=0.1).table.groupby("seed", as_index=False).last()
+    assert count(peaks["train_accuracy"] > 0.9).startswith("6 of 6")
     alike = sweep.summary.query("lr == 0.1")
     assert count(alike["train_accuracy"] > 0.9).startswith("6 of 6")
 

@@ -263,6 +263,9 @@ def test_another_order_of_classes_reaches_every_input(tmp_path, monkeypatch, cap
     np.savez("h.npz", features=NOISE, labels=np.arange(23))
     assert cli("measure W.npy --columns 1:,0 --embedding W.npy --json") == 0
     assert json.loads(capsys.readouterr().out)["token_alignment"] == pytest.approx(1)
+    np.savez("m.npz", W_U=NOISE[:22, :22].T, W_E=NOISE[:, :22])
+    assert cli("measure m.npz --key W_U --columns 0: --embedding-key W_E --json") == 0
+    assert json.loads(capsys.readouterr().out)["token_alignment"] == pytest.approx(1)
     assert cli("measure W.npy --columns 1:,0 --features h.npz --labels h.npz") == 2
 
 

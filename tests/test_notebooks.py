@@ -88,7 +88,8 @@ def test_under_papermill_a_copy_has_its_own_parameters_and_files(project):
     command += ["-k", "python3", "-l", "python"]
     subprocess.run([*command, "-p", "on", "false"], capture_output=True, check=True)
     assert (project / "figures/copy/t.csv").read_text() == "on\nFalse\n"
-    done = subprocess.run([*command, "-p", "model", "lstm"], capture_output=True)
+    command += ["--cwd", "notebooks", "-p", "model", "lstm"]
+    done = subprocess.run(command, capture_output=True)
     assert b'unknown key "model"' in done.stderr
 
 

@@ -46,6 +46,10 @@ def test_values_are_read_as_meant(key, typed, meant, tmp_path):
     )
 
 
+def test_a_non_breaking_space_is_a_space(tmp_path):
+    assert read(tmp_path, "epochs:\u00a05".encode()) == {"epochs": 5}
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
 def test_encodings_and_line_ends(encoding, tmp_path):
     assert read(tmp_path, CLEAN.replace("\n", "\r\n").encode(encoding)) == {

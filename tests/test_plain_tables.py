@@ -234,7 +234,10 @@ def sweep(path, seed, **more):
         ("dropout", 0, 0.5, ["dropout=0", "dropout=0.5"]),
         ("init_std", 0.02, 1, ["init_std=0.02", "init_std=1"]),
         ("grad_clip", None, 1, ["", "grad_clip=1"]),
-        ("data_file", "/home/me/a", "/home/me/b", ["data_file=a", "data_file=b"]),
+        ("args", "-d /home/me/a", "-d C:/me/b", ["args=-d a", "args=-d b"]),
+        ("dataset", "/clean/x", "/noisy/x", ["dataset=x (1)", "dataset=x (2)"]),
+        ("name", "adam", "sgd", ["name=adam", "name=sgd"]),
+        ("grok_epoch", 100, 300, [""]),
         ("lr", "0.001", "1e-3", [""]),
         ("checkpoint_path", "a", "b", [""]),
         ("run_id", "a", "b", [""]),
@@ -267,12 +270,13 @@ def test_schedules_with_one_peak_are_never_averaged(tmp_path):
 
 
 @pytest.mark.parametrize("more", [{"epoch": [10]}, {}])
-def test_a_name_that_logs_share_is_a_setting_and_their_own_is_not(more, tmp_path):
+@pytest.mark.parametrize("key", ["name", "data_file", "aux_loss"])
+def test_what_logs_share_is_a_setting_and_their_own_is_not(key, more, tmp_path):
     for seed, name in enumerate("aabb"):
-        sweep(tmp_path / f"{seed}.csv", seed, name=name, **more)
-    assert set(fig2(tmp_path)[0]["variant"]) == {"name=a", "name=b"}
+        sweep(tmp_path / f"{seed}.csv", seed, **{key: name}, **more)
+    assert set(fig2(tmp_path)[0]["variant"]) == {f"{key}=a", f"{key}=b"}
     for seed, name in enumerate("abcd"):
-        sweep(tmp_path / f"{seed}.csv", seed, name=name, **more)
+        sweep(tmp_path / f"{seed}.csv", seed, **{key: name}, **more)
     assert set(fig2(tmp_path)[0]["seeds"]) == {4}
 
 

@@ -20,8 +20,9 @@ CODE = r"(?P<code>(?ms:^(?P<fence>```|~~~).*?^(?P=fence))|`[^`\n]*`)"
 RULE = re.compile(rf"{CODE}|(\A|(?<=\n\n)) *(-{{3,}}|\*{{3,}}|_{{3,}}) *(?=\n|\Z)")
 MATHS = re.compile(
     rf"(?s){CODE}|(?P<display>\$\$.+?\$\$)|\$[^$\n]+\$"
-    r"|(?P<bare>\\begin\{(?P<kind>aligned|array|cases|gathered)\}.*?\\end\{(?P=kind)\})"
+    r"|\\begin\{(?P<kind>[\w*]+)\}.*?\\end\{(?P=kind)\}"
 )
+INNER_MATHS = ("aligned", "array", "cases", "gathered")  # MyST needs $$ round these
 LINK = re.compile(
     rf"{CODE}|(?P<picture>!?)\[(?P<words>[^\[\]\n]*)\]"
     r"\((<(?P<bracketed>[^>\n]+)>|(?P<bare>([^()\s]|\(\w*\))+))[^)\n]*\)"
@@ -41,7 +42,7 @@ def flat_links(markdown: str) -> str:
 def _set_apart(found: re.Match[str]) -> str:
     """JupyterLab shows maths wherever it stands. MyST needs it to end its line."""
     before, after = found.string[: found.start()], found.string[found.end() :]
-    maths = found["display"] or (found["bare"] and f"$${found['bare']}$$")
+    maths = f"$${found[0]}$$" if found["kind"] in INNER_MATHS else found["display"]
     begins_a_line = before[-1:] in ("", "\n")
     if maths and begins_a_line and after.partition("\n")[0].strip():
         return f"{maths}\n\n"
@@ -53,7 +54,8 @@ def _picture(address: str, alt: str) -> str:
 
 
 def _is_folded(cell: Any) -> bool:
-    return set(cell.metadata.tags) - {"export", "parameters"} == {"hide-input"}
+    tags = set(cell.metadata.tags) - {"export", "parameters", "remove-output"}
+    return tags == {"hide-input"}
 
 
 class Page:
@@ -81,7 +83,8 @@ class Page:
         download = re.sub("^figures/", f"{self.downloads}/", name)
         if name.startswith("figures/") and (self.built / download).is_file():
             return quote(download)
-        if not (self.home / name).is_file():
+        is_hidden = re.search(r"(^|/)\.[^./]", name)
+        if is_hidden or not (self.home / name).is_file():
             return None
         self.files += 1
         copy = f"files/{self.name}/{self.files}/{Path(name).name}"
@@ -128,8 +131,10 @@ class Page:
 
     def _adapt(self, output: Any, cell: Any) -> None:
         data = output.get("data", {})
-        if "text/html" in data:
-            data["text/html"] = self._html(data["text/html"], {})
+        content = data.get("text/html", "")
+        is_a_listing = content.count("href=") > 1  # of a folder, which may be private
+        if content and ("bnc-downloads" in content or not is_a_listing):
+            data["text/html"] = self._html(content, {})
         if "image/png" in data:
             alt = output.metadata.get("image/png", {}).get("alt", "This cell's figure")
             cell.metadata.setdefault("mystnb", {}).setdefault("image", {"alt": alt})

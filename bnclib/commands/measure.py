@@ -134,8 +134,9 @@ def _from_file(args: Namespace, source: MatrixFile) -> dict[str, Any]:
     if args.columns is not None:
         matrix = matrix.T
         chosen = _picks(matrix, "--columns", args.columns)
-        if np.shape(embedding)[1:] == (len(matrix),) != np.shape(embedding)[:1]:
-            beside["embedding"] = embedding.T  # its classes are columns too
+        sides = [size - len(matrix) in (0, 1) for size in np.shape(embedding)]
+        if sides == [False, True]:  # its classes are columns too
+            beside["embedding"] = embedding.T
     elif args.rows is not None:
         chosen = _picks(matrix, "--rows", args.rows)
     elif args.modulus is None:

@@ -31,8 +31,10 @@ def _repeats_a_seed(outcomes: pd.Series) -> bool:
         return outcomes.index.get_level_values("seed").has_duplicates
     # A table of runs has each row's seed in `attrs`, and so do the parts of it.
     seeds = pd.Series(outcomes.attrs.get("seeds", ()))
-    if outcomes.index.names == [None] and outcomes.index.isin(seeds.index).all():
-        return seeds[outcomes.index].duplicated().any()
+    rows = outcomes.index
+    may_be_renumbered = any(rows.names) or rows.equals(pd.RangeIndex(len(rows)))
+    if not may_be_renumbered and rows.isin(seeds.index).all():
+        return seeds[rows].duplicated().any()
     return len(outcomes) > seeds.nunique() > 0
 
 

@@ -151,7 +151,8 @@ def read(
     """The clean values in a parameter file."""
     require_file(path, megabytes=1)
     try:
-        values = load_yaml(decode(path.read_bytes())) or {}
+        typed = decode(path.read_bytes()).replace("\u00a0", " ")  # pasted from a page
+        values = load_yaml(typed) or {}
         if not isinstance(values, dict) or not (values or may_be_empty):
             example = '"protocol: fig2"'
             raise InputError(f"holds no parameters. It needs lines such as {example}.")

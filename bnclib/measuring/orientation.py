@@ -96,7 +96,7 @@ def class_rows(
     if shape == (K + 1, K):
         raise InputError(
             f"the {name} is {K + 1} × {K}, so either side may be the {K} classes. "
-            "Pick their rows or columns; bnc measure has --rows and --columns for that."
+            f"Pick them, as in weight[:{K}]; bnc measure has --rows and --columns."
         )
     least = 3 if name == "matrix" else 2
     if least > K:

@@ -66,9 +66,10 @@ def papermills_words() -> list[str]:
 
 def given_file() -> Path | None:
     """The running notebook, if the build or papermill's command line names it."""
-    named = [word for word in papermills_words() if word.endswith(".ipynb")]
+    named = [Path(word) for word in papermills_words() if word.endswith(".ipynb")]
     if named:
-        return Path(psutil.Process(os.getppid()).cwd(), named[0])
+        places = [named[0], Path(named[0].name)]  # --cwd may name its folder
+        return next(filter(Path.exists, places), None)
     return Path(os.environ[BUILD_NOTEBOOK]) if BUILD_NOTEBOOK in os.environ else None
 
 

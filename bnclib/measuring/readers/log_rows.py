@@ -18,7 +18,9 @@ NOT_SETTINGS = re.compile(
     r"(\b|_)(id|run|seed|time|timestamp|date|host|hostname|device)(\b|_)"
     r"|^(line|step)$|^(best|final)_|^(?!data).*(\b|_)(path|dir|file)(\b|_)"
 )
-FOLDERS = r"^(~|/|\w:\\).*[/\\]"  # of a path, which are private
+# These may be a setting, or else each run's own result or place.
+DOUBTFUL = re.compile(r"_(loss|acc|accuracy|score|epoch|mean|path|dir|file)$")
+FOLDERS = r"(?<![\w.])(~|\w:)?[/\\]\S*[/\\]"  # of a whole path, which are private
 
 
 def stacked(tables: dict[Path, pd.DataFrame]) -> pd.DataFrame:
@@ -45,9 +47,12 @@ def setting_in(rows: pd.DataFrame, name: str) -> pd.Series | None:
     runs = rows.groupby(RUN, dropna=False)[name]
     if runs.nunique().max() <= 1:
         is_setting = is_known or runs.count().max() > 1
-        if not is_known and (name == "name" or runs.size().max() == 1):
-            # It may be a run's own name or result, unless several runs share it.
-            is_setting = 2 * rows[name].nunique() <= runs.ngroups
+        each = runs.first().dropna().reset_index()
+        is_shared = each.duplicated(["architecture", "K", name], keep=False)
+        if not is_known and DOUBTFUL.search(name):
+            is_setting = is_shared.all()
+        elif not is_known and (name == "name" or runs.size().max() == 1):
+            is_setting = is_shared.any()
         return runs.transform("first") if is_setting else None
     if not is_known:
         return None
@@ -59,6 +64,15 @@ def setting_in(rows: pd.DataFrame, name: str) -> pd.Series | None:
     return runs.transform("max")
 
 
+def _words(values: pd.Series) -> pd.Series:
+    """Values as text without their folders, and numbered if two then look alike."""
+    whole = values.astype(str).str.removesuffix(".0")
+    words = whole.str.replace(FOLDERS, "", regex=True)
+    if words.nunique() < whole.nunique():
+        words += [f" ({number + 1})" for number in whole.factorize()[0]]
+    return words
+
+
 def _variants(rows: pd.DataFrame, skipped: list[str]) -> pd.Series:
     """Each row's variant, with the settings that differ among its model's runs."""
     variant = rows["variant"].astype(str)
@@ -67,8 +81,7 @@ def _variants(rows: pd.DataFrame, skipped: list[str]) -> pd.Series:
         values = setting_in(rows, name)
         if values is None:
             continue
-        words = values.astype(str).str.replace(FOLDERS, "", regex=True)
-        words = words.str.removesuffix(".0")
+        words = _words(values)
         # A run without the setting differs from one with it. Means have no settings.
         of_runs = words.where(values.notna(), "").where(rows["seed"].notna())
         differs = of_runs.groupby(models).transform("nunique") > 1

@@ -67,7 +67,8 @@ class MatrixFile:
     def ids(self) -> RowNames:
         """The arrays that name the examples."""
         names = filter(re.compile("(?i)ids?|index|indices").fullmatch, self.arrays)
-        return [(n, list(map(str, self.arrays[n].open().tolist()))) for n in names]
+        ids = {name: np.ravel(self.arrays[name].open()) for name in names}
+        return [(name, list(map(str, ids[name]))) for name in ids]
 
     def bias(self) -> Any:
         """The last tensor's bias, by PyTorch's, Flax's or TransformerLens's name."""
