@@ -50,7 +50,7 @@ COLUMNS = {  # by the words on an axis, in a title or in a label
     "effective dimension": "effective_mean_participation_rank",
     "classifier's frequencies": "classifier_frequency_count",
     "embedding's frequencies": "embedding_frequency_count",
-    "embedding's share at the planted frequency": "embedding_planted_share",
+    "embedding's match to the planted ring": "embedding_planted_share",
     "locking": "over_chance",
     "cosine with the gradient": "update_cosine",
     "distance from a simplex": "distance",
