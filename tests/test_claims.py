@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import torch
 
-from bnclib import InputError, Runs, load_runs
+from bnclib import InputError, Runs, ablate, load_runs
 from bnclib.evidence import Claim, audit, judge_interventions, tally
 from bnclib.notebook import count, runs_that_meet, stands, verdict_table
 from tests.helpers import cli, copy_runs
@@ -251,3 +251,13 @@ def test_arms_may_be_models_though_their_widths_differ():
 def test_arms_that_are_no_settings_are_refused(arms):
     with pytest.raises(InputError, match="list of dicts"):
         Claim("Any", fits, arms=arms)
+
+
+def test_a_tally_sees_the_seeds_of_an_ablation():
+    cuts = ablate(load_runs(protocol="fig1", seed=1), frequencies=[1])
+    with pytest.raises(InputError, match="one outcome for each seed"):
+        tally(cuts["accuracy"] < 0.9)
+
+
+def test_a_filter_allows_for_rounding(sweep):
+    assert len(sweep.where(lr=[0.3 - 0.2, 0.1 * 0.1])) == 12

@@ -274,3 +274,20 @@ def test_a_matrix_whose_classes_may_be_on_either_side_is_refused(tmp_path):
         bnclib.measure(NOISE[:, :22], modulus=22)
     with pytest.raises(InputError, match="modulus to Tracker"):
         bnclib.Tracker(tmp_path / "log.csv").record(0, NOISE, modulus=22)
+
+
+def test_named_columns_in_two_orders_are_refused(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    head = pd.DataFrame(NOISE[:, :3], columns=list("abc"))
+    features = head[list("cab")]
+    with pytest.raises(InputError, match="differ in order"):
+        bnclib.measure(head, features, np.arange(23))
+    head.to_csv("w.csv", index=False)
+    features.assign(label=range(23)).to_csv("h.csv", index=False)
+    assert cli("measure w.csv --features h.csv --labels h.csv") == 2
+    assert "another order" in capsys.readouterr().err
+
+
+def test_rows_that_were_sorted_as_text_are_read_by_their_numbers():
+    hours = pd.DataFrame(RING, index=[f"{hour}:00" for hour in range(23)])
+    assert bnclib.measure(hours.sort_index()).best_cyclic_score == pytest.approx(1)

@@ -349,3 +349,18 @@ def test_another_class_of_the_same_name_is_not_stored(tmp_path):
     (run,) = train(tmp_path / "runs", **values)
     assert b"class Net(Bilinear)" in run.read("source.txt")
     assert b"SECRET" not in run.read("source.txt")
+
+
+def test_a_measures_backward_pass_does_not_add_to_the_last_steps(tmp_path):
+    method = """    def measures(self, train):
+        W = self.left.weight
+        left_over = 0 if W.grad is None else W.grad.norm()
+        self.loss(*train).backward()
+        by_backward = W.grad.norm()
+        (true,) = torch.autograd.grad(self.loss(*train), W)
+        return {"left_over": left_over, "found": by_backward, "true": true.norm()}
+"""
+    (run,) = train(tmp_path / "runs", **with_more(tmp_path, methods=method))
+    assert run.curves["found"] == pytest.approx(run.curves["true"])
+    assert run.last["left_over"] > 0
+    assert run.file("state.safetensors")

@@ -237,6 +237,8 @@ def sweep(path, seed, **more):
         ("args", "-d /home/me/a", "-d C:/me/b", ["args=-d a", "args=-d b"]),
         ("dataset", "/clean/x", "/noisy/x", ["dataset=x (1)", "dataset=x (2)"]),
         ("name", "adam", "sgd", ["name=adam", "name=sgd"]),
+        ("objective", "ce", "mse", ["objective=ce", "objective=mse"]),
+        ("command", "t.py --token=a", "t.py --token=b", [""]),
         ("grok_epoch", 100, 300, [""]),
         ("lr", "0.001", "1e-3", [""]),
         ("checkpoint_path", "a", "b", [""]),
@@ -270,7 +272,7 @@ def test_schedules_with_one_peak_are_never_averaged(tmp_path):
 
 
 @pytest.mark.parametrize("more", [{"epoch": [10]}, {}])
-@pytest.mark.parametrize("key", ["name", "data_file", "aux_loss"])
+@pytest.mark.parametrize("key", ["name", "config_file", "aux_loss", "model_id"])
 def test_what_logs_share_is_a_setting_and_their_own_is_not(key, more, tmp_path):
     for seed, name in enumerate("aabb"):
         sweep(tmp_path / f"{seed}.csv", seed, **{key: name}, **more)

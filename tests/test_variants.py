@@ -145,9 +145,11 @@ def test_the_starter_has_a_verdict_and_its_runs_can_be_ablated(
 ):
     monkeypatch.chdir(tmp_path)
     assert cli("init --study mine") == 0
-    tiny = {"moduli": 7, "seeds": [1, 2], "epochs": 200}
-    _, text, _ = execute(tmp_path / "notebooks/mine.ipynb", **training, **tiny)
-    assert re.search(r"\d\sof\s2\b", text)
+    starter = tmp_path / "notebooks/mine.ipynb"
+    brief = {"seeds": [1, 2], "epochs": 200, "train_fraction": [0.4, 0.8]}
+    assert re.search(r"\b2\sof\s2\b", execute(starter, **training, **brief)[1])
+    brief["train_fraction"] = [0.1, 0.2]  # so neither generalises
+    assert "no runs to judge" in execute(starter, **training, **brief)[1]
     mine = {"data": "runs/variations/mine", "kind": "notebooks/mine.py:Network"}
     _, text, figures = execute(NOTEBOOKS / "ablation.ipynb", **mine)
     assert len(figures) == 1

@@ -76,7 +76,9 @@ def run(args: Namespace) -> int:
     source = MatrixFile(args.file) if args.file else None
     given = _from_file(args, source) if source else {"modulus": args.modulus}
     if args.features:
-        given["features"], given["labels"] = read_examples(args.features, args.labels)
+        headings = source.headings if source else ()
+        examples = read_examples(args.features, args.labels, headings)
+        given["features"], given["labels"] = examples
     try:
         result = measure(**given)
     except InputError as error:

@@ -16,7 +16,7 @@ from bnclib.experiments.tasks import class_order
 from bnclib.networks import weights
 from bnclib.networks.paper import Transformer
 from bnclib.runs.alike import settings_of, variants
-from bnclib.runs.load import Runs
+from bnclib.runs.load import Runs, with_seeds
 from bnclib.runs.store import Run
 
 BATCH = 256  # on a CPU that is quicker than all pairs at once
@@ -55,7 +55,7 @@ def ablate(
         about["epoch"] = run.settings.epochs if epoch is None else epoch
         edits = _edits(run, run.network(network, epoch), matrix, counts)
         rows += [about | edit for edit in edits]
-    return pd.DataFrame(rows)
+    return with_seeds(pd.DataFrame(rows))
 
 
 def _edits(

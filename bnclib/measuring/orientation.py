@@ -40,10 +40,10 @@ def require_same_order(names: Iterable[Any], others: Iterable[Any], of: str) -> 
     """Refuse two tables whose rows have the same names, but not row for row."""
     names, others = list(names), list(others)
     if names != others and set(names) == set(others):
-        raise InputError(f"{of} name their rows alike, but differ in order. Sort both.")
+        raise InputError(f"{of} have the same names, but differ in order. Sort both.")
 
 
-def check_examples(features: Matrix, labels: Matrix) -> None:
+def check_examples(features: Matrix, labels: Matrix, classifier: Matrix) -> None:
     """Refuse a DataFrame that holds its labels, or lists them in another order."""
     if not hasattr(features, "columns"):
         return
@@ -51,8 +51,10 @@ def check_examples(features: Matrix, labels: Matrix) -> None:
         if np.array_equal(column, as_array(labels).ravel()):
             raise InputError(f'the features hold the labels. Drop column "{heading}".')
     refuse_row_names(features, "feature table")
+    if hasattr(classifier, "columns") and numbered_order(features.columns) is None:
+        require_same_order(features, classifier, "the two tables' columns")
     if hasattr(labels, "iloc"):
-        require_same_order(features.index, labels.index, "the features and the labels")
+        require_same_order(features.index, labels.index, "the examples' two tables")
 
 
 def check_tokens(classifier: Matrix, embedding: Matrix) -> None:

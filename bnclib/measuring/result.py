@@ -71,7 +71,7 @@ def measure(
         raise InputError("give a matrix, or else only features and labels.")
     if bias is not None and (rows is None or features is None):
         raise InputError("a bias is for NC4: give the classifier, features and labels.")
-    check_examples(features, labels)
+    check_examples(features, labels, rows)
     check_tokens(rows, embedding)
     features = by_labels(features, first_axis=1)  # the rows go with the labels
 

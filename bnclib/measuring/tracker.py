@@ -117,7 +117,7 @@ class Tracker:
             raise InputError(
                 "record needs a classifier, an embedding, or features and labels."
             )
-        check_examples(features, labels)
+        check_examples(features, labels, classifier)
         check_tokens(classifier, embedding)
         features = by_labels(features, first_axis=1)  # the rows go with the labels
         is_one_logit = False

@@ -2,7 +2,8 @@
 
 import inspect
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -20,6 +21,21 @@ def with_pairs(function: Callable[..., Any], split: Sequence[Any], *first: Any) 
     parts = zip(("train", "test"), split, strict=True)
     with torch.enable_grad():
         return function(*first, **{name: part for name, part in parts if name in asked})
+
+
+@contextmanager
+def replacing_gradients(network: nn.Module) -> Iterator[None]:
+    """The last step's gradients can be read, but `backward` does not add to them."""
+    stale = [W for W in network.parameters() if W.grad is not None and W.requires_grad]
+
+    def forget(_: torch.Tensor) -> None:
+        while stale:
+            stale.pop().grad = None
+
+    with ExitStack() as hooks:
+        for W in stale:
+            hooks.enter_context(W.register_hook(forget))
+        yield
 
 
 def numbers(measured: Any, run: Settings) -> dict[str, float]:

@@ -1,8 +1,10 @@
 """Choosing runs by their settings. A value may be text; a misspelt one is refused."""
 
 import contextlib
+import math
 from collections.abc import Mapping
 from difflib import get_close_matches
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -30,6 +32,9 @@ def protocols(wanted: Any) -> list[str]:
 
 def _meant(key: str, word: Any, present: set[Any]) -> list[Any]:
     """The values that a word stands for, given those that the runs have."""
+    if isinstance(word, float) and word not in present:  # as np.arange rounds it
+        floats = [value for value in present if isinstance(value, Real)]
+        return [value for value in floats if math.isclose(value, word)]
     if not isinstance(word, str) or word in present:
         return [frozen(word)]
     same = [value for value in present if str(value).lower() == word.strip().lower()]

@@ -95,7 +95,7 @@ class _Seeds(tuple[int, ...]):
         return self
 
 
-def _marked(table: pd.DataFrame) -> pd.DataFrame:
+def with_seeds(table: pd.DataFrame) -> pd.DataFrame:
     """Its columns inherit `attrs`, so a tally can see when one repeats a seed."""
     table.attrs["seeds"] = _Seeds(table.get("seed", ()))
     return table
@@ -150,7 +150,7 @@ class Runs:
             if name not in labels
         }
         table = labels.loc[repeated].reset_index(drop=True)
-        return _marked(table.join(pd.DataFrame(numbers).astype({"epoch": int})))
+        return with_seeds(table.join(pd.DataFrame(numbers).astype({"epoch": int})))
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -158,7 +158,7 @@ class Runs:
         if not self:
             ends = [*CURVES, *DISTANCES, *EVENTS, "delay", "sound", "run"]
             return pd.DataFrame(columns=KEYS + LABELS + ends)
-        return _marked(pd.DataFrame(map(_ending, self, _labels(self._runs))))
+        return with_seeds(pd.DataFrame(map(_ending, self, _labels(self._runs))))
 
     def measure(
         self, function: Callable[..., Any], network: type | str | None = None
@@ -181,7 +181,7 @@ class Runs:
                 loaded = run.network(kind, epoch)
                 found = of_kept_weights(function, loaded, run.settings, repr(run))
                 rows.append(labels | {"epoch": epoch, **found, "run": run})
-        return _marked(pd.DataFrame(rows))
+        return with_seeds(pd.DataFrame(rows))
 
     def where(self, **filters: Any) -> "Runs":
         """Those with these settings, as in `load_runs`."""

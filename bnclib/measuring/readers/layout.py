@@ -35,6 +35,9 @@ def names_in(cells: Cells, top: int, column: int) -> tuple[str, list[str]]:
 def numbered_order(names: Iterable[object]) -> np.ndarray | None:
     """The order that sorts names by their numbers and puts "=" last, or else None."""
     words = list(map(str, names))
+    leading = [int(found[0]) for word in words if (found := re.match(r"\d+", word))]
+    if len(set(leading)) == len(words) and words == sorted(words):
+        return np.argsort(leading)  # they were sorted as text, with 105 before 15
     after_all = str(max(map(number_in, words), default=0) + 1)
     words = [after_all if word == "=" else word for word in words]
     return sorting(words) if is_numbering(words) else None

@@ -13,13 +13,16 @@ from bnclib.measuring.readers.logs import NUMBERS, WORDS
 RUN = ["file", "architecture", "K", "seed"]
 # A setting by one of these names may follow a schedule.
 RATES = re.compile(r"(\b|_)(lr|learning_rate|wd|weight_decay|batch_size)(\b|_)")
-# These stay the same during a run, but are its name, its place or its result.
+# These say where and when a run was made.
 NOT_SETTINGS = re.compile(
-    r"(\b|_)(id|run|seed|time|timestamp|date|host|hostname|device)(\b|_)"
-    r"|^(line|step)$|^(best|final)_|^(?!data).*(\b|_)(path|dir|file)(\b|_)"
+    r"(\b|_)(seed|timestamp|date|host|hostname|device|node|pid|job|user|command)(\b|_)"
+    r"|^(line|step)$"
 )
-# These may be a setting, or else each run's own result or place.
-DOUBTFUL = re.compile(r"_(loss|acc|accuracy|score|epoch|mean|path|dir|file)$")
+# These may be a setting, or else each run's own name or result.
+DOUBTFUL = re.compile(
+    r"(\b|_)(id|run|time|runtime|best|final|path|dir|file)(\b|_)"
+    r"|_(loss|acc|accuracy|score|epoch|mean)$"
+)
 FOLDERS = r"(?<![\w.])(~|\w:)?[/\\]\S*[/\\]"  # of a whole path, which are private
 
 
@@ -41,7 +44,8 @@ def setting_in(rows: pd.DataFrame, name: str) -> pd.Series | None:
     """Each row's value of a setting, or None if this column is no setting."""
     # A comparison has a "source" of its own, but in a log it is the user's word.
     is_known = name in (*KEYS, "source", "logged_kind") or RATES.search(name)
-    is_measure = name in NUMBERS or name in WORDS or is_reserved(name)
+    is_measure = name in NUMBERS or name in WORDS
+    is_measure |= is_reserved(name) and rows[name].dtype == float
     if not is_known and (is_measure or NOT_SETTINGS.search(name)):
         return None
     runs = rows.groupby(RUN, dropna=False)[name]

@@ -1,6 +1,7 @@
 """A matrix, or features and labels, from people's files. No file can run code."""
 
 import re
+from collections.abc import Sequence
 from itertools import compress, product
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,7 @@ class MatrixFile:
         self.name = ""  # of the tensor that was read last
         self.notes: list[str] = []
         self.row_names: RowNames = []
+        self.headings: list[str] = []
 
     def tensor(self, key: str | None, remedy: str) -> Any:
         self.name = tensor_name(self.path, self.arrays, key, remedy)
@@ -61,7 +63,7 @@ class MatrixFile:
         text.sort_rows()
         text.sort_columns()
         self.notes += text.notes
-        self.row_names = text.row_names
+        self.row_names, self.headings = text.row_names, text.headings
         return text.values
 
     def ids(self) -> RowNames:
@@ -94,8 +96,13 @@ def _features(text: TextMatrix, labels: Any, path: Path) -> np.ndarray:
     return features
 
 
-def read_examples(features_path: Path, labels_path: Path) -> tuple[Any, Any]:
-    """The features, examples × width, and a label for each, in the files' order."""
+def read_examples(
+    features_path: Path, labels_path: Path, headings: Sequence[str] = ()
+) -> tuple[Any, Any]:
+    """The features, examples × width, and a label for each, in the files' order.
+
+    `headings` are those of the classifier's columns, if it has any.
+    """
     source = MatrixFile(features_path)
     if source.arrays:
         key = "features" if "features" in source.arrays else None
@@ -105,6 +112,10 @@ def read_examples(features_path: Path, labels_path: Path) -> tuple[Any, Any]:
     else:
         text = TextMatrix(features_path)
         text.sort_columns()
+        shared = [heading for heading in text.headings if heading in headings]
+        if len(shared) == len(headings) and shared != list(headings):
+            fault = "has the classifier's columns in another order"
+            raise InputError(f"{features_path}: {fault}. Put both in one order.")
         labels, label_ids = _labels(labels_path, len(text.values))
         features, ids = _features(text, labels, features_path), text.row_names
     if are_unpaired(ids, label_ids):

@@ -115,7 +115,9 @@ class OwnTrainer(PlainTrainer):
     def _extras(self) -> Tensors:
         if not callable(getattr(self.network, "measures", None)):
             return {}
-        measured = measures.with_pairs(self.network.measures, (self.train, self.test))
+        split = self.train, self.test
+        with measures.replacing_gradients(self.network):
+            measured = measures.with_pairs(self.network.measures, split)
         return {
             f"own_{name}": torch.tensor(value, dtype=torch.float64)
             for name, value in measures.numbers(measured, self.run).items()
