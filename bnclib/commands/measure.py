@@ -128,9 +128,8 @@ def _from_file(args: Namespace, source: MatrixFile) -> dict[str, Any]:
             fault = f"{args.file} and {other.path} name their rows differently"
             raise InputError(f"{fault}. Put both in one order.")
     if args.embedding_rows is not None:
-        embedding = embedding[
-            _picks(embedding, "--embedding-rows", args.embedding_rows)
-        ]
+        tokens = _picks(embedding, "--embedding-rows", args.embedding_rows)
+        embedding = embedding[tokens]
     beside = {"bias": bias, "embedding": embedding}
 
     if args.columns is not None:
@@ -146,7 +145,8 @@ def _from_file(args: Namespace, source: MatrixFile) -> dict[str, Any]:
     else:
         return beside | {"rows": matrix, "modulus": args.modulus}
 
-    if args.features and chosen != sorted(chosen) == list(range(len(chosen))):
+    in_order = list(range(len(chosen)))
+    if args.features and chosen != in_order and sorted(chosen) == in_order:
         raise InputError(
             "the labels may count the classes as the file does, or as they were "
             "picked. Measure the features without changing the classes' order."

@@ -36,15 +36,20 @@ def by_labels(values: Matrix, first_axis: int = 0) -> Matrix:
     return as_array(values)
 
 
-def require_same_order(names: Iterable[Any], others: Iterable[Any], of: str) -> None:
-    """Refuse two tables whose rows have the same names, but not row for row."""
+def _require_same_order(names: Iterable[Any], others: Iterable[Any], of: str) -> None:
+    """Refuse two axes that have the same names, but not one for one."""
     names, others = list(names), list(others)
     if names != others and set(names) == set(others):
         raise InputError(f"{of} have the same names, but differ in order. Sort both.")
 
 
-def check_examples(features: Matrix, labels: Matrix, classifier: Matrix) -> None:
-    """Refuse a DataFrame that holds its labels, or lists them in another order."""
+def check_tables(
+    classifier: Matrix, embedding: Matrix, features: Matrix, labels: Matrix
+) -> None:
+    """Refuse DataFrames whose names disagree, and features that hold their labels."""
+    are_tables = hasattr(classifier, "iloc") and hasattr(embedding, "iloc")
+    if are_tables and numbered_order(classifier.index) is None:
+        _require_same_order(classifier.index, embedding.index, "the matrices' rows")
     if not hasattr(features, "columns"):
         return
     for heading, column in features.items():
@@ -52,16 +57,9 @@ def check_examples(features: Matrix, labels: Matrix, classifier: Matrix) -> None
             raise InputError(f'the features hold the labels. Drop column "{heading}".')
     refuse_row_names(features, "feature table")
     if hasattr(classifier, "columns") and numbered_order(features.columns) is None:
-        require_same_order(features, classifier, "the two tables' columns")
+        _require_same_order(features, classifier, "the two tables' columns")
     if hasattr(labels, "iloc"):
-        require_same_order(features.index, labels.index, "the examples' two tables")
-
-
-def check_tokens(classifier: Matrix, embedding: Matrix) -> None:
-    """The same for two DataFrames of weights. Numbered rows are sorted anyway."""
-    are_tables = hasattr(classifier, "iloc") and hasattr(embedding, "iloc")
-    if are_tables and numbered_order(classifier.index) is None:
-        require_same_order(classifier.index, embedding.index, "the two matrices")
+        _require_same_order(features.index, labels.index, "the features and the labels")
 
 
 def require_size(K: int, width: int) -> None:

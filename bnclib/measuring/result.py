@@ -10,13 +10,7 @@ import numpy as np
 from bnclib import metrics
 from bnclib.errors import InputError
 from bnclib.measuring.geometry import alignment, geometry, hidden_means, if_defined
-from bnclib.measuring.orientation import (
-    by_labels,
-    check_examples,
-    check_tokens,
-    class_rows,
-    head,
-)
+from bnclib.measuring.orientation import by_labels, check_tables, class_rows, head
 from bnclib.metrics.collapse import class_means, collapse_onto
 from bnclib.metrics.rows import Matrix, Rows
 
@@ -71,8 +65,7 @@ def measure(
         raise InputError("give a matrix, or else only features and labels.")
     if bias is not None and (rows is None or features is None):
         raise InputError("a bias is for NC4: give the classifier, features and labels.")
-    check_examples(features, labels, rows)
-    check_tokens(rows, embedding)
+    check_tables(rows, embedding, features, labels)
     features = by_labels(features, first_axis=1)  # the rows go with the labels
 
     notes: list[str] = []

@@ -11,13 +11,7 @@ from bnclib import metrics
 from bnclib.errors import InputError, UndefinedMetric
 from bnclib.experiments.columns import COLLAPSE, CONTROL, FEATURES, GEOMETRY, TOKENS
 from bnclib.measuring.geometry import Values, alignment, hidden_means, if_defined
-from bnclib.measuring.orientation import (
-    by_labels,
-    check_examples,
-    check_tokens,
-    class_rows,
-    head,
-)
+from bnclib.measuring.orientation import by_labels, check_tables, class_rows, head
 from bnclib.measuring.tracker_file import add_row
 from bnclib.metrics.collapse import class_means, collapse_onto, numbered
 from bnclib.metrics.rows import Matrix, Rows, as_array
@@ -117,8 +111,7 @@ class Tracker:
             raise InputError(
                 "record needs a classifier, an embedding, or features and labels."
             )
-        check_examples(features, labels, classifier)
-        check_tokens(classifier, embedding)
+        check_tables(classifier, embedding, features, labels)
         features = by_labels(features, first_axis=1)  # the rows go with the labels
         is_one_logit = False
         if classifier is not None and features is not None:

@@ -324,10 +324,8 @@ class Chapter(Figures):
             show.note("This figure is blocked", lines, command)
             raise Stop
         files = [self.output / name for name in entry["files"]]
-        table = (
-            "the table of points" if self._figure == "fig1" else "the table of means"
-        )
-        self._show(files[0].read_bytes(), caption, files, table)
+        rows = "points" if self._figure == "fig1" else "means"
+        self._show(files[0].read_bytes(), caption, files, f"the table of {rows}")
         if data.missing and not data.is_a_study:
             show.note("Missing runs", [*data.notes, "To train them:"], command)
         elif data.notes:

@@ -8,6 +8,7 @@ import json
 import os
 import shlex
 import sys
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -60,8 +61,11 @@ def open_file(namespace: dict[str, Any]) -> Path | None:
 
 def papermills_words() -> list[str]:
     """The command line of the papermill that runs this notebook, if one does."""
-    words = psutil.Process(os.getppid()).cmdline()
-    return words if "papermill" in [Path(word).name for word in words[:3]] else []
+    with suppress(psutil.Error):  # the parent may be hidden, as in a container
+        words = psutil.Process(os.getppid()).cmdline()
+        if "papermill" in [Path(word).name for word in words[:3]]:
+            return words
+    return []
 
 
 def given_file() -> Path | None:

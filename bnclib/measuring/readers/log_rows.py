@@ -15,12 +15,12 @@ RUN = ["file", "architecture", "K", "seed"]
 RATES = re.compile(r"(\b|_)(lr|learning_rate|wd|weight_decay|batch_size)(\b|_)")
 # These say where and when a run was made.
 NOT_SETTINGS = re.compile(
-    r"(\b|_)(seed|timestamp|date|host|hostname|device|node|pid|job|user|command)(\b|_)"
-    r"|^(line|step)$"
+    r"(\b|_)(seed|timestamp|date|host|hostname|device)(\b|_)"
+    r"|^(line|step|node|pid|user|command)$"
 )
 # These may be a setting, or else each run's own name or result.
 DOUBTFUL = re.compile(
-    r"(\b|_)(id|run|time|runtime|best|final|path|dir|file)(\b|_)"
+    r"(\b|_)(id|job|run|time|runtime|best|final|path|dir|file)(\b|_)"
     r"|_(loss|acc|accuracy|score|epoch|mean)$"
 )
 FOLDERS = r"(?<![\w.])(~|\w:)?[/\\]\S*[/\\]"  # of a whole path, which are private
