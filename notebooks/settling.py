@@ -56,9 +56,11 @@ def falls_further(run) -> bool:
     return run.last[COUNT] < counts[FIGURE_1_ENDS]
 
 
-def stands_still(run) -> bool:
+def stands_still(run) -> bool | None:
     """The count is the same at every record in the last third of the run."""
     late = np.asarray(run.curves["epoch"]) >= 2 / 3 * run.settings.epochs
+    if late.sum() < 2:
+        return None
     return np.ptp(np.asarray(run.curves[COUNT])[late]) == 0
 
 

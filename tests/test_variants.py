@@ -8,7 +8,7 @@ from matplotlib.text import Text
 
 from bnclib import InputError, load_runs
 from bnclib.notebook import chapter
-from tests.helpers import ROOT, cli, work_here
+from tests.helpers import ROOT, cli, train, work_here
 from tests.pages import execute
 
 NOTEBOOKS = ROOT / "notebooks"
@@ -154,3 +154,25 @@ def test_the_starter_has_a_verdict_and_its_runs_can_be_ablated(
     _, text, figures = execute(NOTEBOOKS / "ablation.ipynb", **mine)
     assert len(figures) == 1
     assert "cyclic order" in text
+
+
+def test_a_control_that_a_parameter_undoes_is_left_out(training, tmp_path):
+    shown("depth_in_detail", **training, **VARIANTS["depth_in_detail"], weight_decay=1)
+    assert not {"deep_longer", "deep_no_decay"} & set(trained(tmp_path))
+    assert "deep_square" in trained(tmp_path)
+
+
+def test_prices_at_another_modulus_stay_apart(training, tmp_path):
+    shown("rank_cost", **training, **NARROW)
+    folders = {"data": tmp_path / "runs", "output": tmp_path}
+    found, text, _ = execute(NOTEBOOKS / "cost_in_detail.ipynb", **folders, **NARROW)
+    prices = found["ends"].groupby("multiple")["nuclear_weight"].nunique()
+    assert set(prices) == {1}
+    assert "Had training ended" not in text
+
+
+def test_the_formulas_of_addition_are_not_used_for_another_task(tmp_path):
+    train(tmp_path, protocol="fig1", task="multiplication", moduli=11)
+    text = execute(NOTEBOOKS / "ablation.ipynb", data=tmp_path, output=tmp_path)[1]
+    assert "those of addition" in text
+    assert "phase agreement" not in text

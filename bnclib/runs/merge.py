@@ -55,7 +55,8 @@ def _conflict(run: Run, target: Path) -> str | None:
     if there is None:
         return _is_in_the_way(run, target)
     if keys := run.settings.differences(there.settings):
-        return f'{target}: holds a run with another "{keys[0]}".'
+        remedy = "Give these runs a folder of their own, such as variations/NAME."
+        return f'{target}: holds a run with another "{keys[0]}". {remedy}'
     if not there.finished:
         return f"{target}: holds an unfinished run. Finish or delete it first."
     ours, theirs = run.record["files"], there.record["files"]
