@@ -56,7 +56,7 @@ def project(tmp_path, monkeypatch):
 
 def bnc_book(project, *options):
     folders = ["--source", project, "--output", project / "site"]
-    return cli("book", *map(str, [*folders, *options]))
+    return cli("book", *folders, *options)
 
 
 def read(project, name):

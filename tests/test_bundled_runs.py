@@ -31,7 +31,7 @@ def test_the_first_records_are_the_stored_ones(name):
 
 
 def replicate(*arguments):
-    return cli("replicate", *map(str, arguments))
+    return cli("replicate", *arguments)
 
 
 @pytest.mark.parametrize("change", [{"lr": 1.1e-3}, {"lr": 0.9e-3}, {"seed": 8}])

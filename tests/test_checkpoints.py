@@ -60,7 +60,7 @@ def whole_model():
 def run(capsys):
     def measure(*arguments):
         """The report, or the error."""
-        status = cli("measure", *map(str, arguments), "--json")
+        status = cli("measure", *arguments, "--json")
         out, error = capsys.readouterr()
         assert status == 0 or (status == 2 and error.count("\n") == 1)
         return error or json.loads(out)

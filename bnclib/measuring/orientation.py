@@ -52,8 +52,9 @@ def check_tables(
         _require_same_order(classifier.index, embedding.index, "the matrices' rows")
     if not hasattr(features, "columns"):
         return
+    answers = as_array(labels).ravel()
     for heading, column in features.items():
-        if np.array_equal(column, as_array(labels).ravel()):
+        if np.array_equal(column, answers):
             raise InputError(f'the features hold the labels. Drop column "{heading}".')
     refuse_row_names(features, "feature table")
     if hasattr(classifier, "columns") and numbered_order(features.columns) is None:

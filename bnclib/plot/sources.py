@@ -79,10 +79,10 @@ def _matching(values: pd.Series, wanted: Any) -> pd.Series:
 
 def _note_unmatched(parts: list[Runs | pd.DataFrame], filters: Filters) -> None:
     """A mistyped value in a filter's list would only leave a curve out."""
-    tables = [getattr(part, "summary", part) for part in parts]
     for key, wanted in filters.items():
-        columns = [table[key] for table in tables if key in table]
         for value in items_of(wanted) or ():
+            tables = [getattr(part, "summary", part) for part in parts]
+            columns = [table[key] for table in tables if key in table]
             if columns and not any(_matching(each, value).any() for each in columns):
                 _note(f"No run has {key} = {value}.")
 

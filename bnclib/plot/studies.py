@@ -40,7 +40,7 @@ def differences(labels: list[str]) -> list[str]:
 
 def _groups(runs: Runs, *along: str) -> list[tuple[str, Runs, str]]:
     """Each group of alike runs, between its label and its colour."""
-    groups = Runs(runs).apart(*along)
+    groups = runs.apart(*along)
     if not groups:
         remedy = "Loosen the filters, or train them."
         raise InputError(f"there are no runs to draw. {remedy}")
@@ -66,7 +66,7 @@ def _places(axis: Any, ends: pd.DataFrame, setting: str) -> dict[str, int]:
 
 def curves(ax: Axes, runs: Runs, measure: str = "accuracy") -> Axes:
     """Training (dashed) and test `"accuracy"` or `"loss"`, in a colour to a variant."""
-    for label, group, colour in _groups(runs):
+    for label, group, colour in _groups(Runs(runs)):
         rows = group.table
         name = f"{label} ({seeds(rows)})" if label else seeds(rows)
         hidden = f"_training: {name}"

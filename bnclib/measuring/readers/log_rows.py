@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import pandas as pd
+from pandas.api.typing import SeriesGroupBy
 
 from bnclib.errors import InputError
 from bnclib.experiments.columns import is_reserved
@@ -40,6 +41,17 @@ def stacked(tables: dict[Path, pd.DataFrame]) -> pd.DataFrame:
     return rows.assign(kind="unverified", variant=variant)
 
 
+def _looks_like_a_setting(runs: SeriesGroupBy, name: str) -> bool:
+    """Whether a column with one value to a run is not the run's own name or result."""
+    each = runs.first().dropna().reset_index()
+    is_shared = each.duplicated(["architecture", "K", name], keep=False)
+    if DOUBTFUL.search(name):
+        return is_shared.all()
+    if name == "name" or runs.size().max() == 1:
+        return is_shared.any()
+    return runs.count().max() > 1
+
+
 def setting_in(rows: pd.DataFrame, name: str) -> pd.Series | None:
     """Each row's value of a setting, or None if this column is no setting."""
     # A comparison has a "source" of its own, but in a log it is the user's word.
@@ -50,13 +62,7 @@ def setting_in(rows: pd.DataFrame, name: str) -> pd.Series | None:
         return None
     runs = rows.groupby(RUN, dropna=False)[name]
     if runs.nunique().max() <= 1:
-        is_setting = is_known or runs.count().max() > 1
-        each = runs.first().dropna().reset_index()
-        is_shared = each.duplicated(["architecture", "K", name], keep=False)
-        if not is_known and DOUBTFUL.search(name):
-            is_setting = is_shared.all()
-        elif not is_known and (name == "name" or runs.size().max() == 1):
-            is_setting = is_shared.any()
+        is_setting = is_known or _looks_like_a_setting(runs, name)
         return runs.transform("first") if is_setting else None
     if not is_known:
         return None

@@ -86,9 +86,11 @@ def _features(text: TextMatrix, labels: Any, path: Path) -> np.ndarray:
     answers = as_array(labels).ravel()
     kept = [not np.array_equal(column, answers) for column in text.values.T]
     features = text.values[:, kept]
+    if is_whole(features):
+        return features
     for heading, column in zip(compress(text.headings, kept), features.T, strict=True):
         is_named = heading and number_in(heading) < 0
-        if is_named and np.ptp(column) and is_whole(column) and not is_whole(features):
+        if is_named and np.ptp(column) and is_whole(column):
             raise InputError(
                 f'{path}: the column "{heading}" holds whole numbers, as an id or a '
                 "prediction does. Delete it; or if it is a feature, number it."
